@@ -1,0 +1,91 @@
+"""Clamp bone directions to a body's joint limits."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from basar_kinematics.manifold import Body
+from basar_kinematics.rig import descend, parent_directions, root_orientation, row, with_row
+from basar_kinematics.vectors import (
+    Parts,
+    along_sphere,
+    choose,
+    conjugate,
+    dot,
+    halfway,
+    log_map,
+    rotate,
+    x_axis,
+)
+
+Vectors = Float[Array, "3 joints frames"]
+
+
+def clamp(body: Body, directions: Vectors) -> Vectors:
+    """Bring bone directions within the limits, from the roots down: swings, then bends.
+
+    One clamp can undo another, so on rare inputs the result is outside: `on_manifold` decides.
+    """
+    layout, rig, limits, was = body.layout, body.manifold.rig, body.limits, body.angles
+    if not layout.limited:
+        return directions
+    directions = _clamp_base(body, directions)
+
+    # Beyond the base a bone has one bend, against the bone above it.
+    chained = np.flatnonzero(~layout.is_base[layout.pairs[:, 0]])
+    if not len(chained):
+        return directions
+    bend = np.zeros(len(layout.skeleton), int)
+    bend[layout.pairs[chained, 0]] = chained
+    free = body.turns & ~layout.is_base[:, None]
+
+    def swing(rest: Parts, given: Parts) -> Parts:
+        direction, low, high, boxed, parent, cosines, bent = given
+        local = rotate(conjugate(rest), direction)
+        swing = tuple(map(jnp.clip, log_map(halfway(*local)), low, high))
+        local = choose(boxed, along_sphere(swing), local)
+        return halfway(*_clamp_bend(local, parent, cosines, bent))
+
+    given = (
+        tuple(directions),
+        tuple(limits.swing_low),
+        tuple(limits.swing_high),
+        free & was.swing_known,
+        tuple(parent_directions(rig)),
+        (jnp.cos(limits.bend_high)[bend], jnp.cos(limits.bend_low)[bend]),
+        free & was.bend_known[bend],
+    )
+    frames = descend(rig, root_orientation(rig, directions), swing, given)
+    return jnp.stack(choose(free, x_axis(frames), directions))
+
+
+def _clamp_base(body: Body, directions: Vectors) -> Vectors:
+    """Clamp the base's bends one after another, in three passes that move alternate bones."""
+    layout = body.layout
+    bends = np.flatnonzero(layout.is_base[layout.pairs[:, 0]])
+    if not len(bends):
+        return directions
+    forth, back = np.c_[bends, layout.pairs[bends]], np.c_[bends, layout.pairs[bends, ::-1]]
+    cosines = jnp.cos(body.limits.bend_high), jnp.cos(body.limits.bend_low)
+
+    def one(bones: Parts, step: Array) -> tuple[Parts, None]:
+        bend, moved, held = step
+        allowed = row(body.angles.bend_known, bend) & row(body.turns, moved)
+        clamped = _clamp_bend(row(bones, moved), row(bones, held), row(cosines, bend), allowed)
+        return with_row(bones, moved, clamped), None
+
+    steps = jnp.asarray(np.concatenate([forth, back, forth]), jnp.uint32)
+    return jnp.stack(jax.lax.scan(one, tuple(directions), steps)[0])
+
+
+def _clamp_bend(direction: Parts, other: Parts, cosines: Parts, allowed: Array) -> Parts:
+    """Turn `direction` to or from `other` until the cosine between them is within its range."""
+    cosine = dot(direction, other)
+    wanted = jnp.clip(cosine, *cosines)
+    across = tuple(a - cosine * b for a, b in zip(direction, other, strict=True))
+    squared = dot(across, across)
+    outside = allowed & (wanted != cosine) & (squared > 1e-12)
+    ratio = jnp.maximum(1 - wanted**2, 1e-12) / jnp.where(outside, squared, 1.0)
+    scale, along = jnp.sqrt(jnp.where(outside, ratio, 1.0)), jnp.where(outside, wanted, cosine)
+    return tuple(along * b + scale * a for a, b in zip(across, other, strict=True))

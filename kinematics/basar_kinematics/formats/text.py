@@ -1,0 +1,72 @@
+"""Read a text file line by line, with errors that name the file, the line and the cause."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+MAX_FRAMES = 1_000_000
+MAX_VALUES = 100_000_000  # frames × joints of one file
+LARGEST = 1e15  # no coordinate is this large in any unit, and its square still fits float32
+
+
+class Lines:
+    """The words of each line that has any. `number` is the line that was read last."""
+
+    def __init__(self, lines: Iterator[str], comment: str | None) -> None:
+        self._lines, self._comment, self.number = lines, comment, 0
+
+    def __iter__(self) -> "Lines":
+        return self
+
+    def __next__(self) -> list[str]:
+        for line in self._lines:
+            self.number += 1
+            if "\0" in line:
+                raise ValueError("this is not UTF-8 or ASCII text (is it UTF-16, or binary?)")
+            if words := (line.partition(self._comment)[0] if self._comment else line).split():
+                return words
+        raise StopIteration
+
+    def expect(self, what: str) -> list[str]:
+        if (words := next(self, None)) is None:
+            raise ValueError(f"the file ends before {what}")
+        return words
+
+
+@contextmanager
+def reading(path: str | Path, comment: str | None = None) -> Iterator[Lines]:
+    """A file's lines. Any `ValueError` in the block is blamed on the current one."""
+    with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+        lines = Lines(file, comment)
+        try:
+            yield lines
+        except ValueError as error:
+            raise ValueError(f"{path}, line {max(lines.number, 1)}: {error}") from error
+
+
+def numbers(words: Sequence[str], count: int, what: str) -> Float[np.ndarray, "count"]:
+    if len(words) != count:
+        raise ValueError(f"{what} needs {count} numbers, but has {len(words)}")
+    try:
+        values = np.array(words, float)
+    except ValueError as error:
+        raise ValueError(f"{what}: {str(error)[:80]}") from error
+    if not (np.abs(values) < LARGEST).all():
+        raise ValueError(f"{what} has a value that is NaN, infinite or too large")
+    return values
+
+
+def count_of(words: Sequence[str], what: str, most: int) -> int:
+    """A line's one whole number, refused at once if it is past the limit."""
+    if len(words) != 1 or not words[0].isdecimal():
+        raise ValueError(f"{what} must be one whole number, not {' '.join(words)[:40]!r}")
+    if len(words[0]) > 20 or int(words[0]) > most:
+        raise ValueError(f"{what} is {words[0][:20]}, but the limit is {most:,}")
+    return int(words[0])
+
+
+def most_frames(joints: int) -> int:
+    return min(MAX_FRAMES, MAX_VALUES // joints)

@@ -1,0 +1,240 @@
+"""The manifold of valid motions, and the test for lying on it."""
+
+from functools import partial
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from basar_kinematics.pose import split_bones, swings_of
+from basar_kinematics.rig import Layout, Rig, root_orientation
+from basar_kinematics.skeleton import Skeleton, bone_lengths
+from basar_kinematics.vectors import angle, to_vectors
+
+LENGTH_TOLERANCE = 5e-4
+"""How far a bone's length may be off, as a share of it, beyond float32 rounding."""
+ANGLE_TOLERANCE = float(np.radians(1))
+"""How far a swing or a bend may pass its limit, in radians."""
+ROUNDING = 4 * float(np.finfo(np.float32).eps)  # as a share of a joint's largest coordinate
+
+
+class Limits(NamedTuple):
+    """Joint limits in radians. Bends are in the order of `Layout.pairs`."""
+
+    swing_low: Float[Array, "2 joints"]
+    swing_high: Float[Array, "2 joints"]
+    bend_low: Float[Array, "bends"]
+    bend_high: Float[Array, "bends"]
+
+
+class Manifold(eqx.Module):
+    """What counts as a human motion for one skeleton. Make it with `fit_manifold`.
+
+    Attributes:
+        bend_spread: Each bend's usual range (0.5 to 99.5%), which says how stiff it is.
+    """
+
+    rig: Rig
+    limits: Limits
+    bend_spread: Float[Array, "bends"]
+
+    @property
+    def layout(self) -> Layout:
+        return self.rig.layout
+
+    @property
+    def skeleton(self) -> Skeleton:
+        return self.rig.layout.skeleton
+
+
+class Angles(NamedTuple):
+    """What is measured on a motion. Missing joints leave some swings and bends unknown."""
+
+    directions: Float[Array, "3 joints frames"]
+    lengths: Float[Array, "joints frames"]
+    orientation: Float[Array, "4 people frames"]
+    swings: Float[Array, "2 joints frames"]
+    bends: Float[Array, "bends frames"]
+    swing_known: Bool[Array, "joints frames"]
+    bend_known: Bool[Array, "bends frames"]
+
+
+class Body(eqx.Module):
+    """The manifold around one clip: its lengths, its limits and what may move. See `bind`.
+
+    Attributes:
+        limits: The manifold's, widened to hold the clip.
+        mask: The entries that may change.
+        present: The joints that exist, frozen or not.
+        turns: The bones that may turn.
+        slides: The joints with a shift of their own: a root, whose shift moves the person's
+            centre, and a joint whose parent is missing.
+        centre: Weights that give each person's centre: the centroid, or the frozen joints.
+        paths: `Skeleton.ancestry`. Batched with the rest, it multiplies without a transpose.
+    """
+
+    manifold: Manifold
+    limits: Limits
+    original: Float[Array, "frames joints channels"]
+    mask: Bool[Array, "frames joints channels"]
+    angles: Angles
+    present: Bool[Array, "joints frames"]
+    turns: Bool[Array, "joints frames"]
+    slides: Bool[Array, "joints frames"]
+    centre: Float[Array, "joints frames"]
+    paths: Float[Array, "joints joints"]
+
+    @property
+    def layout(self) -> Layout:
+        return self.manifold.layout
+
+
+def bind(
+    manifold: Manifold,
+    original: Float[Array, "frames joints channels"],
+    mask: Bool[Array, "frames joints channels"] | None = None,
+) -> Body:
+    """Tie a manifold to one clip. `mask` is true where an entry may change."""
+    layout, skeleton = manifold.layout, manifold.skeleton
+    original = jnp.asarray(original)
+    mask = full_mask(layout, original, mask)
+    moves, present = mask[..., 0].T, presence(layout, original, mask)
+    angles = measure(manifold.rig, original, present)
+
+    # Frozen joints anchor a person, and the bones between two anchors cannot turn.
+    anchors = (present & ~moves).astype(original.dtype)
+    paths = jnp.asarray(skeleton.ancestry, original.dtype)
+    below = paths.T @ anchors
+    total = below[skeleton.roots][skeleton.person]
+    pinned = (below > 0) & (below < total)
+    weights = jnp.where(total > 0, anchors, present)
+    same_person = (skeleton.person[:, None] == skeleton.person).astype(original.dtype)
+    count = same_person @ weights
+    loose = present & ~present[skeleton.tails] & ~pinned
+    slides = jnp.where(skeleton.is_root[:, None], (total == 0) & (count > 0), loose)
+
+    seen, given = extremes(angles), manifold.limits
+    limits = Limits(
+        jnp.minimum(given.swing_low, seen.swing_low),
+        jnp.maximum(given.swing_high, seen.swing_high),
+        jnp.minimum(given.bend_low, seen.bend_low),
+        jnp.maximum(given.bend_high, seen.bend_high),
+    )
+    turns = (angles.lengths > 0) & ~pinned
+    centre = weights / jnp.maximum(count, 1)
+    return Body(manifold, limits, original, mask, angles, present, turns, slides, centre, paths)
+
+
+def on_manifold(body: Body, motion: Float[Array, "frames joints channels"]) -> Bool[Array, ""]:
+    """Whether every frame keeps the clip's bone lengths, joint limits and frozen entries.
+
+    The tolerances are `LENGTH_TOLERANCE` and `ANGLE_TOLERANCE`.
+    """
+    layout, limits, was = body.layout, body.limits, body.angles
+    before, after = body.original[..., : layout.dims], motion[..., : layout.dims]
+    wanted, found = (bone_lengths(layout.skeleton, x) for x in (before, after))
+    slack = LENGTH_TOLERANCE * wanted + ROUNDING * jnp.abs(after).max(-1)
+    whole = (body.present & body.present[layout.skeleton.tails]).T
+    intact = jnp.all((jnp.abs(found - wanted) <= slack) | ~whole) & jnp.all(
+        jnp.where(body.mask, jnp.isfinite(motion), motion == body.original)
+    )
+    if not layout.limited:
+        return intact
+    now = measure(body.manifold.rig, motion, body.present)
+    boxed = was.swing_known & ~layout.is_base[:, None]
+    return (
+        intact
+        & jnp.all(_within(now.swings, limits.swing_low, limits.swing_high) | ~boxed)
+        & jnp.all(_within(now.bends, limits.bend_low, limits.bend_high) | ~was.bend_known)
+    )
+
+
+def _within(values: Array, low: Array, high: Array) -> Array:
+    excess = jnp.maximum(low[..., None] - values, values - high[..., None])
+    return excess <= ANGLE_TOLERANCE
+
+
+def full_mask(
+    layout: Layout,
+    motion: Float[Array, "frames joints channels"],
+    mask: Bool[Array, "frames joints channels"] | None,
+) -> Bool[Array, "frames joints channels"]:
+    """The entries that move: the coordinates of joints that have none of them frozen."""
+    coordinates = jnp.broadcast_to(jnp.arange(motion.shape[-1]) < layout.dims, motion.shape)
+    if mask is None:
+        return coordinates
+    return coordinates & jnp.all(mask[..., : layout.dims], axis=-1, keepdims=True)
+
+
+def presence(
+    layout: Layout,
+    motion: Float[Array, "frames joints channels"],
+    mask: Bool[Array, "frames joints channels"],
+) -> Bool[Array, "joints frames"]:
+    """The joints that exist. A frozen joint at the origin is missing, unless it is the centre."""
+    tails = layout.skeleton.tails
+    seen = (mask[..., 0] | jnp.any(motion[..., : layout.dims] != 0, axis=-1)).T
+    # Centred data holds one inner joint at the origin throughout, with its neighbours around it.
+    linked = (tails[:, None] == np.arange(len(tails))) & ~layout.skeleton.is_root[:, None]
+    neighbours = (linked | linked.T).astype(motion.dtype)
+    around = neighbours @ seen.astype(motion.dtype)
+    enclosed = (around == neighbours.sum(1)[:, None]) & (around > 1)
+    return seen | (enclosed & ~seen.any(1, keepdims=True))
+
+
+@partial(jax.jit, static_argnums=0)
+def presence_in(
+    layout: Layout,
+    motions: Float[ArrayLike, "clips frames joints channels"],
+    mask: Bool[ArrayLike, "clips frames joints channels"],
+) -> Bool[Array, "clips frames joints"]:
+    """`presence` for many clips."""
+    return jax.vmap(lambda x, m: presence(layout, x, full_mask(layout, x, m)).T)(motions, mask)
+
+
+def dims_of(mask: Bool[np.ndarray, "*batch channels"]) -> int:
+    """Data is 3-D if its third channel ever moves. Otherwise that is confidence, or not there."""
+    return 3 if mask[..., 2:3].any() else 2
+
+
+def measure(
+    rig: Rig, motion: Float[Array, "frames joints channels"], present: Bool[Array, "joints frames"]
+) -> Angles:
+    """The directions, lengths and angles of the bones that have both ends present."""
+    layout, skeleton = rig.layout, rig.layout.skeleton
+    directions, lengths = split_bones(layout, to_vectors(motion, layout.dims))
+    exists = present & present[skeleton.tails] & (lengths > 0)
+    directions, lengths = directions * exists, lengths * exists
+    orientation = root_orientation(rig, directions)
+
+    # A swing needs its frame. In 3-D twist is handed down, so that takes every bone above it.
+    own_base = layout.is_base & (skeleton.person[:, None] == skeleton.person)
+    if layout.dims == 3:
+        needs = skeleton.ancestry | own_base
+    else:
+        itself = np.eye(len(skeleton), dtype=bool)
+        needs = itself | itself[layout.above] | (own_base & layout.is_base[:, None])
+    missing = (needs & layout.is_bone).astype(lengths.dtype) @ (~exists).astype(lengths.dtype)
+    first, second = layout.pairs.T
+    return Angles(
+        directions=directions,
+        lengths=lengths,
+        orientation=orientation,
+        swings=swings_of(rig, orientation, directions),
+        bends=angle(directions[:, first], directions[:, second]),
+        swing_known=exists & (missing == 0),
+        bend_known=exists[first] & exists[second],
+    )
+
+
+def extremes(angles: Angles) -> Limits:
+    """The tightest limits that hold these angles; empty (low above high) where none is known."""
+    return Limits(
+        jnp.where(angles.swing_known, angles.swings, jnp.pi).min(-1),
+        jnp.where(angles.swing_known, angles.swings, -jnp.pi).max(-1),
+        jnp.where(angles.bend_known, angles.bends, jnp.pi).min(-1),
+        jnp.where(angles.bend_known, angles.bends, 0.0).max(-1),
+    )

@@ -1,0 +1,90 @@
+"""Numerical inverse kinematics: the pose with given bone lengths nearest to given positions."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from basar_kinematics.pose import Pose, inverse_kinematics, split_bones
+from basar_kinematics.rig import Layout, Rig
+from basar_kinematics.vectors import dot, mix, reject, to_vectors, unit
+
+Vectors = Float[Array, "3 joints frames"]
+
+INNER_STEPS = 4  # conjugate-gradient steps in each Gauss-Newton step
+
+
+def nearest_pose(
+    rig: Rig,
+    motion: Float[Array, "frames joints channels"],
+    lengths: Float[Array, "frames joints"],
+    steps: int = 12,
+) -> Pose:
+    """The pose with these bone lengths whose joints are nearest to `motion`, limits aside."""
+    layout, skeleton = rig.layout, rig.layout.skeleton
+    target = to_vectors(motion, layout.dims)
+    directions, _ = split_bones(layout, target)
+    directions = jnp.where(dot(directions, directions) > 0, directions, np.eye(3)[:, :1, None])
+    directions = nearest_directions(layout, target, directions, lengths.T, lengths.T > 0, steps)
+    offsets = mix(jnp.asarray(skeleton.ancestry, target.dtype), directions * lengths.T)
+    positions = offsets + mix(jnp.asarray(_means(layout), target.dtype), target - offsets)
+    return inverse_kinematics(rig, positions.T)._replace(lengths=lengths)
+
+
+def nearest_directions(
+    layout: Layout,
+    target: Vectors,
+    directions: Vectors,
+    lengths: Float[Array, "joints frames"],
+    turns: Bool[Array, "joints frames"],
+    steps: int,
+) -> Vectors:
+    """Improve bone directions by damped Gauss-Newton steps, each person free to shift.
+
+    Bones outside `turns` are taken as they are in `target`.
+    """
+    skeleton, dtype = layout.skeleton, target.dtype
+    paths = skeleton.ancestry & ~skeleton.is_root
+    centred = paths - _means(layout) @ paths
+    gram = jnp.asarray(centred.T @ centred, dtype)
+    # The Gram matrix's exact inverse on the bones, which makes a few inner steps enough.
+    differences = np.eye(len(skeleton)) - np.eye(len(skeleton))[skeleton.tails]
+    inverse = jnp.asarray(differences @ differences.T, dtype)
+    wanted = target - target[:, skeleton.tails]
+    safe_lengths = jnp.where(turns, lengths, 1.0)
+
+    def inner(a: Array, b: Array) -> Float[Array, "frames"]:
+        return dot(a, b).sum(0)
+
+    def ratio(a: Array, b: Array) -> Array:
+        return jnp.where(b > 1e-18, a / jnp.where(b > 1e-18, b, 1.0), 0.0)
+
+    def gauss_newton(_: Array, directions: Vectors) -> Vectors:
+        def across(v: Vectors) -> Vectors:
+            return reject(v, directions) * turns
+
+        pull = mix(gram, (wanted - lengths * directions) * turns)
+        # A bone under tension resists turning. Without this damping, short bones overshoot.
+        damping = jnp.maximum(dot(pull, directions), 0) / safe_lengths
+
+        def conjugate_gradient(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            step, residual, search, last = state
+            scaled = across(mix(inverse, residual))
+            size = inner(residual, scaled)
+            search = scaled + ratio(size, last) * search
+            pushed = across(mix(gram, search)) + damping * search
+            reach = ratio(size, inner(search, pushed))
+            return step + reach * search, residual - reach * pushed, search, size
+
+        zero = jnp.zeros_like(pull)
+        start = (zero, across(pull), zero, zero[0, 0])
+        step, *_rest = jax.lax.fori_loop(0, INNER_STEPS, conjugate_gradient, start)
+        return unit(directions + step / safe_lengths)
+
+    return jax.lax.fori_loop(0, steps, gauss_newton, directions)
+
+
+def _means(layout: Layout) -> Float[np.ndarray, "joints joints"]:
+    """The matrix that puts each person's centroid at every one of their joints."""
+    same = layout.skeleton.person[:, None] == layout.skeleton.person
+    return same / same.sum(1, keepdims=True)
