@@ -1,0 +1,219 @@
+"""`arc`: slide along the decision boundary inside the manifold, learning from every query.
+
+The search keeps a centre on the boundary. Each query is the centre plus a random probe that leaves
+the distance unchanged. The centre then steps along the probe if it fooled the victim, and against
+it if not, and comes in along an arc: were the step of the right size, that would keep it on the
+boundary. So answers that are mostly "fooled" mean that the steps can grow, and vice versa.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from basar_jax.attacks.base import Attack, Motion, Reply, norm
+from basar_jax.attacks.probes import Prior, draw_probe, make_prior
+from basar_jax.attacks.space import Point, Space, inner, make_space
+from basar_jax.goal import Clip, Starts, start_motion
+from basar_jax.subset import select
+
+# Every constant is a count or a ratio, so none depends on the data's unit or length.
+STARTS, START_PRECISION, MOST_BISECTIONS = 8, 1 / 16, 24
+FIRST_STEP, MIN_STEP, MAX_STEP = 0.085, 0.002, 0.2
+STEP_GAIN, STEP_DECAY = 0.08, 0.6  # each answer scales the step; it also falls as queries^-decay
+WIDTH = 1.1  # probes reach this times √step: far enough to be heard over the centre's own error
+NUDGE, LEAST_NUDGE, MOST_NUDGE, STREAK_GAIN = 1.8, 2e-4, 0.15, 1.3
+FIRST_CUTOFF, CUTOFF_PER_QUERY = 1.3, 0.0013  # in half-cycles per clip
+LOST_STREAK, LOST_DISTANCE = 12, 1.25
+REFRESH = 16  # queries between two exact evaluations of the distance's slope
+POLISH, POLISH_NUDGE = 12, 0.004
+
+
+class Problem(NamedTuple):
+    space: Space
+    prior: Prior
+    budget: Int[Array, ""]
+
+
+class State(NamedTuple):
+    """Where the search stands.
+
+    Attributes:
+        sliding: False while starts are being tried. Then `probe` is the start, of size 1, and the
+            boundary lies between the sizes `near` and `far`.
+        slope: The gradient of half the squared size at the centre.
+        refuge: The nearest point that has fooled the victim, at the distance `nearest`. A
+            search that has lost the boundary returns to it.
+        step: The step along a probe, as a share of the centre's size.
+        streak: How many answers in a row have been the same: positive if fooled, else negative.
+        since: Queries since the last `work`.
+    """
+
+    sliding: Bool[Array, ""]
+    centre: Point
+    probe: Point
+    slope: Point
+    refuge: Point
+    nearest: Float[Array, ""]
+    size: Float[Array, ""]
+    near: Float[Array, ""]
+    far: Float[Array, ""]
+    step: Float[Array, ""]
+    streak: Int[Array, ""]
+    tries: Int[Array, ""]
+    since: Int[Array, ""]
+    heard: Int[Array, ""]
+    key: PRNGKeyArray
+    pending: Bool[Array, ""]
+    done: Bool[Array, ""]
+
+
+class Arc(Attack):
+    """The strongest label-only attack here. It only asks about valid motions.
+
+    Attributes:
+        project: Search the manifold, or run the same search on free positions.
+    """
+
+    project: bool = True
+    start: str = "nearest"
+
+    def prepare(self, clip: Clip, starts: Starts, budget: int) -> Problem:
+        space = make_space(clip, self.project)
+        return Problem(space, make_prior(space), jnp.int32(budget))
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
+        origin, zero = jnp.zeros_like(problem.space.body.angles.directions), jnp.int32(0)
+        nothing = jnp.float32(jnp.inf)
+        return State(
+            sliding=jnp.array(False),
+            centre=origin,
+            probe=origin,
+            slope=origin,
+            refuge=origin,
+            nearest=nothing,
+            size=nothing,
+            near=nothing,
+            far=nothing,
+            step=jnp.float32(FIRST_STEP),
+            streak=zero,
+            tries=zero,
+            since=zero,
+            heard=zero,
+            key=key,
+            pending=jnp.array(True),
+            done=problem.space.clip.usable == 0,
+        )
+
+    def work(self, problem: Problem, state: State, starts: Starts) -> State:
+        """Load the next start. Or, once sliding, set the centre and its slope right again."""
+        space = problem.space
+        lost = state.streak <= -LOST_STREAK
+        centre = jnp.where(lost, state.refuge, state.centre)
+        # Where a limit stops the motion, it must stop the centre too.
+        start, has = start_motion(space.clip, starts, state.tries)
+        point = space.encode(
+            jnp.where(state.sliding, space.decode(centre), start), has | state.sliding
+        )
+        size, slope = space.size_and_slope(point)
+        state = state._replace(since=jnp.int32(0), pending=jnp.array(False))
+        trying = state._replace(
+            probe=point / jnp.maximum(size, 1e-30),
+            near=jnp.float32(0),
+            far=jnp.minimum(size, 0.97 * state.size),
+        )
+        sliding = state._replace(
+            centre=point,
+            slope=slope,
+            probe=jnp.where(lost, 0, state.probe),
+            step=jnp.where(lost, state.step / 2, state.step),
+            streak=jnp.where(lost, 0, state.streak),
+        )
+        return select(state.sliding, sliding, trying)
+
+    def ask(self, problem: Problem, state: State) -> Motion:
+        return problem.space.decode(self._point(problem, state))
+
+    def tell(self, problem: Problem, state: State, reply: Reply) -> State:
+        distance = norm(reply.motion - problem.space.body.original)
+        better = reply.fooled & (distance < state.nearest)
+        after = select(
+            state.sliding,
+            self._slide(problem, state, reply.fooled, distance),
+            self._try(problem, state, reply.fooled),
+        )
+        return after._replace(
+            refuge=jnp.where(better, self._point(problem, state), state.refuge),
+            nearest=jnp.where(better, distance, state.nearest),
+            since=state.since + 1,
+            heard=state.heard + 1,
+        )
+
+    def _point(self, problem: Problem, state: State) -> Point:
+        along = jnp.where(state.sliding, self._width(problem, state), _trial_size(state))
+        return state.sliding * state.centre + along * state.probe
+
+    def _width(self, problem: Problem, state: State) -> Float[Array, ""]:
+        """How far out probes go. The last queries are at the centre itself, which is nearer."""
+        left = problem.budget - state.heard
+        return WIDTH * jnp.sqrt(state.step) * jnp.clip(left / POLISH * 2 - 1, 0, 1)
+
+    def _try(self, problem: Problem, state: State, fooled: Bool[Array, ""]) -> State:
+        """Bisect towards the original from a start, unless it fails at the best size so far."""
+        tried = _trial_size(state)
+        near, far = jnp.where(fooled, state.near, tried), jnp.where(fooled, tried, state.far)
+        size = jnp.where(fooled, tried, state.size)
+        settled = (far - near <= far * START_PRECISION) | (state.since > MOST_BISECTIONS)
+        tries, count = state.tries + settled, problem.space.clip.usable
+        sliding = settled & (size < jnp.inf) & (tries >= jnp.minimum(STARTS, count))
+        return state._replace(
+            sliding=sliding,
+            centre=jnp.where(fooled, tried * state.probe, state.centre),
+            probe=jnp.where(sliding, 0, state.probe),
+            size=size,
+            near=near,
+            far=far,
+            tries=tries,
+            pending=settled,
+            done=~sliding & (tries >= count),
+        )
+
+    def _slide(
+        self, problem: Problem, state: State, fooled: Bool[Array, ""], distance: Float[Array, ""]
+    ) -> State:
+        space, sign = problem.space, jnp.where(fooled, 1, -1)
+        streak = jnp.where(state.streak * sign > 0, state.streak + sign, sign)
+        streak = jnp.where(
+            ~fooled & (distance > LOST_DISTANCE * state.nearest), -LOST_STREAK, streak
+        )
+        width = self._width(problem, state)
+        step = jnp.minimum(state.step, width)
+
+        # The size follows the answers too, faster in a streak, to keep them half and half.
+        nudge = jnp.where(width > 0, NUDGE * state.step**2 + LEAST_NUDGE, POLISH_NUDGE)
+        nudge *= STREAK_GAIN ** jnp.clip(jnp.abs(streak) - 2, 0, 20)
+        scale = jnp.exp(-sign * jnp.minimum(nudge, MOST_NUDGE)) / (1 + step**2)
+        centre = scale * (state.centre + sign * step * state.probe)
+        slope = scale * (state.slope + sign * step * space.lower(state.probe))
+
+        key = jax.random.fold_in(state.key, state.heard)
+        probe = draw_probe(
+            key, space, problem.prior, centre, FIRST_CUTOFF + CUTOFF_PER_QUERY * state.heard
+        )
+        squared = jnp.maximum(inner(centre, slope), 1e-30)
+        probe -= inner(probe, slope) / squared * centre
+        probe *= jnp.sqrt(squared / jnp.maximum(inner(probe, space.lower(probe)), 1e-30))
+        growth = jnp.exp(STEP_GAIN * sign - STEP_DECAY / (state.heard + 10))
+        return state._replace(
+            centre=centre,
+            probe=probe,
+            slope=slope,
+            step=jnp.clip(state.step * growth, MIN_STEP, MAX_STEP),
+            streak=streak,
+            pending=(state.since + 1 >= REFRESH) | (streak <= -LOST_STREAK),
+        )
+
+
+def _trial_size(state: State) -> Float[Array, ""]:
+    return jnp.where(state.since == 0, state.far, (state.near + state.far) / 2)

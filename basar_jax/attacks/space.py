@@ -1,0 +1,129 @@
+"""The space that `arc` and `whitebox` search: coordinates for valid motions, and their geometry.
+
+A point is `(3, joints, frames)` in the data's unit. On the manifold it says how far each bone's tip
+turns about its joint, and in a root's slot how far the person shifts. Off it, it is the change in
+positions. Zero is the original.
+"""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from basar_jax.attacks.base import Motion
+from basar_jax.goal import Clip, Starts, start_motion
+from basar_kinematics import Body, moves
+from basar_kinematics.vectors import mix, to_vectors, turn
+
+Point = Float[Array, "3 joints frames"]
+
+STIFFNESS = 0.003  # times the square of a person's total bone length
+STIFFNESS_IN_COST = 0.35  # stiffness mainly shapes the steps; less of it counts towards the size
+LEAST_SPREAD = 0.3  # radians; no bend counts as stiffer than this
+
+
+class Space(eqx.Module):
+    """One clip's search space.
+
+    Attributes:
+        reach: What one radian of each bone's turn amounts to in a point: its mean length.
+        jacobian: How far each joint moves for each coordinate, near the original.
+        stiffness: A quadratic cost on changing the bends, highest for those that vary least.
+        metric: The inner product over joints: squared displacement, and stiffness. Without it,
+            short bones wrap around and the search stalls.
+    """
+
+    clip: Clip
+    project: bool = eqx.field(static=True)
+    reach: Float[Array, "joints"]
+    jacobian: Float[Array, "joints joints"]
+    stiffness: Float[Array, "joints joints"]
+    metric: Float[Array, "joints joints"]
+
+    @property
+    def body(self) -> Body:
+        return self.clip.body
+
+    def decode(self, point: Point) -> Motion:
+        if self.project:
+            return moves.decode(self.body, self._move(point))
+        return moves.displace(self.body, point)
+
+    def encode(self, motion: Motion, has: Array | None = None) -> Point:
+        if self.project:
+            return moves.encode(self.body, motion, has) * jnp.where(
+                self.body.turns, self.reach[:, None], 1
+            )
+        return to_vectors(motion - self.body.original, self.body.layout.dims)
+
+    def start(self, starts: Starts, number: Array) -> Point:
+        return self.encode(*start_motion(self.clip, starts, number))
+
+    def tangent(self, vectors: Point) -> Point:
+        """The part of `vectors` that is a point of this space."""
+        if self.project:
+            return moves.tangent(self.body, vectors)
+        return vectors * to_vectors(self.body.mask, self.body.layout.dims)
+
+    def lower(self, point: Point) -> Point:
+        """The metric times a point, so that `inner(a, lower(b))` is their inner product."""
+        return mix(self.metric, point) if self.project else point
+
+    def size_and_slope(self, point: Point) -> tuple[Float[Array, ""], Point]:
+        """A point's distance from the original, stiffness included, and half its square's gradient.
+
+        The metric alone would miss that a folded limb is shorter, and let the search fold limbs
+        for free.
+        """
+
+        def cost(point: Point) -> Float[Array, ""]:
+            if not self.project:
+                return inner(point, point) / 2
+            body, move = self.body, self._move(point)
+            moved = moves.displacement(body, turn(body.angles.directions, move * body.turns), move)
+            turned = point * body.turns
+            strain = STIFFNESS_IN_COST * inner(turned, mix(self.stiffness, turned))
+            return (inner(moved, moved * body.present) + strain) / 2
+
+        value, slope = jax.value_and_grad(cost)(point)
+        return jnp.sqrt(2 * value), self.tangent(slope)
+
+    def _move(self, point: Point) -> Point:
+        return point * jnp.where(self.body.turns, 1 / self.reach[:, None], 1)
+
+
+def inner(a: Point, b: Point) -> Float[Array, ""]:
+    return jnp.sum(a * b)
+
+
+def make_space(clip: Clip, project: bool) -> Space:
+    body, layout = clip.body, clip.body.layout
+    skeleton, identity = layout.skeleton, jnp.eye(len(layout.skeleton))
+    if not project:
+        return Space(clip, False, identity.sum(0), identity, 0 * identity, identity)
+
+    def mean(values: Array, where: Array) -> Float[Array, "joints"]:
+        return jnp.sum(values * where, -1) / jnp.maximum(where.sum(-1), 1)
+
+    lengths = mean(body.angles.lengths, body.angles.lengths > 0)
+    reach = jnp.where(lengths > 0, lengths, 1.0)
+    turns, moves_at_all = body.turns.any(1), (body.turns | body.slides).any(1)
+    moving = body.mask[..., 0].T
+    same_person = skeleton.person[:, None] == skeleton.person
+    centre = same_person * mean(body.centre, same_person.astype("f4") @ moving.astype("f4") > 0)
+    with jax.default_matmul_precision("highest"):
+        # A turn moves the joints below it, less the centre's move. A root's shift moves them all.
+        jacobian = jnp.where(skeleton.is_root, body.paths, body.paths - centre @ body.paths)
+        jacobian *= moves_at_all * moving.any(1)[:, None]
+        bones = np.eye(len(skeleton))[layout.pairs]
+        size = (same_person.astype("f4") @ lengths)[layout.pairs[:, 0]]
+        weight = (
+            size
+            * body.angles.bend_known.any(1)
+            / jnp.maximum(body.manifold.bend_spread, LEAST_SPREAD)
+        )
+        bends = (bones[:, 0] - bones[:, 1]) * weight[:, None] * turns / reach
+        stiffness = STIFFNESS * bends.T @ bends
+        metric = jacobian.T @ jacobian + stiffness + 1e-3 * identity
+    return Space(clip, True, reach, jacobian, stiffness, metric)

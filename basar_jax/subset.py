@@ -1,0 +1,64 @@
+"""Run a costly stage on only those clips of a batch that need it."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+Tree = TypeVar("Tree")
+
+
+def skips_work() -> bool:
+    """Whether skipping pays. On a GPU, a loop of unknown length waits for the host every turn."""
+    return jax.default_backend() == "cpu"
+
+
+def select(which: Bool[Array, "..."], chosen: Tree, other: Tree) -> Tree:
+    """`where` over the leading axes of every array in a tree."""
+
+    def pick(a: Array, b: Array) -> Array:
+        return (
+            a
+            if a is b
+            else jnp.where(which.reshape(which.shape + (1,) * (a.ndim - which.ndim)), a, b)
+        )
+
+    return jax.tree.map(pick, chosen, other)
+
+
+def on_subset(
+    stage: Callable[[Any, Tree], Tree],
+    need: Bool[Array, "clips"],
+    given: Any,
+    values: Tree,
+    chunk: int,
+) -> Tree:
+    """Replace `values` by `stage(given, values)` where `need` holds, `chunk` clips at a time."""
+    clips = len(need)
+    chunk = min(chunk, clips)
+    if not skips_work() and chunk == clips:
+        return select(need, stage(given, values), values)
+    (order,) = jnp.nonzero(need, size=clips + -clips % chunk, fill_value=clips)
+
+    def run(turn: Array, values: Tree) -> Tree:
+        # Rows past the end repeat the last clip going in, and are dropped coming out.
+        rows = jax.lax.dynamic_slice_in_dim(order, turn * chunk, chunk)
+        taken = jax.tree.map(lambda a: a.at[rows].get(mode="clip"), (given, values))
+        return jax.tree.map(
+            lambda a, old, new: a if new is old else a.at[rows].set(new, mode="drop"),
+            values,
+            taken[1],
+            stage(*taken),
+        )
+
+    turns = (need.sum() + chunk - 1) // chunk if skips_work() else len(order) // chunk
+    return jax.lax.fori_loop(0, turns, run, values)
+
+
+def for_each(
+    stage: Callable[[Any, Tree], Tree], need: Bool[Array, "clips"], given: Any, values: Tree
+) -> Tree:
+    """`on_subset` for a stage written for one clip."""
+    return on_subset(jax.vmap(stage), need, given, values, 4 if skips_work() else len(need))
