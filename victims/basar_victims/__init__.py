@@ -1,0 +1,22 @@
+"""Recognisers to attack: the paper's networks, their training, and adapters for other models."""
+
+from basar_victims.adapters.exported import export_victim
+from basar_victims.checkpoints import load_network
+from basar_victims.loading import Inputs, load_victim
+from basar_victims.model_file import load_model, read_model
+from basar_victims.networks import Config
+from basar_victims.recogniser import Recogniser
+from basar_victims.training import Recipe, train
+
+__all__ = [
+    "Config",
+    "Inputs",
+    "Recipe",
+    "Recogniser",
+    "export_victim",
+    "load_model",
+    "load_network",
+    "load_victim",
+    "read_model",
+    "train",
+]
