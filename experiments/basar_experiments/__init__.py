@@ -1,0 +1,1 @@
+"""Data sets, commands, run folders and reports."""

@@ -1,0 +1,89 @@
+"""basar sweep --data=PATH --victim=KIND:WHERE --out=DIR
+
+Runs every combination of the repeated flags --data, --victim, --attack, --target and --seed, one
+run folder each. If it is stopped, the same command goes on from where it was."""
+
+from pathlib import Path
+
+from absl import flags
+
+from basar_experiments import cluster, sweep_folder, terminal
+from basar_experiments.commands import run_flags
+from basar_experiments.commands.attack import carry_out, show_clean
+from basar_experiments.errors import describe
+from basar_experiments.experiment import Experiment, forget
+from basar_experiments.report import write_report
+from basar_experiments.run_folder import RunFolder
+from basar_experiments.settings import Options, Settings
+from basar_experiments.summary import show
+
+POSITIONAL = ()
+COLUMNS = {"success_rate": "success", "l": "l", "delta_a": "Δa", "on_manifold": "OM"}
+
+
+def define(values: flags.FlagValues) -> None:
+    run_flags.define(values)
+    flags.DEFINE_bool("dry_run", False, "Only list the cells and their cost.", flag_values=values)
+    flags.DEFINE_string(
+        "ray", None, "Run on Ray: local, or a cluster's address.", flag_values=values
+    )
+
+
+def main(values: flags.FlagValues) -> int:
+    forget()
+    settings, options, out = run_flags.cells(values), run_flags.options(values), Path(values.out)
+    if values.ray and values.shard:
+        raise flags.Error("--ray shares out the work itself, so it cannot go with --shard")
+    names = sweep_folder.cell_names(settings)
+    cells = [(cell, RunFolder(out / name)) for cell, name in zip(settings, names, strict=True)]
+    if values.dry_run:
+        _list(cells)
+        return 0
+    sweep_folder.claim(out, run_flags.shared(values), names)
+    errors = cluster.carry_out(values.ray, cells, options) if values.ray else _here(cells, options)
+
+    rows = []
+    for number, (name, (_, folder)) in enumerate(zip(names, cells, strict=True)):
+        record = folder.record() if folder.finished and number not in errors else None
+        if record and values.ray:
+            show_clean(record, f"{name}: ")
+        figures = [show(key, record["summary"][key]) for key in COLUMNS] if record else []
+        rows.append([name, *(figures or ["failed" if number in errors else "unfinished"])])
+    terminal.table(("cell", *COLUMNS.values()), rows)
+    if any(folder.finished for _, folder in cells):
+        terminal.say(f"Report: {write_report(out)}")
+    for number, error in sorted(errors.items()):
+        terminal.warn(f"{names[number]}: {error}", "error")
+    return 1 if errors else 0
+
+
+def _here(cells: list[tuple[Settings, RunFolder]], options: Options) -> dict[int, str]:
+    errors = {}
+    for number, (settings, folder) in enumerate(cells):
+        terminal.say(f"Cell {number + 1} of {len(cells)}: {folder.path.name}")
+        try:
+            carry_out(Experiment(settings, options.timeout), folder, options, number)
+        except Exception as error:  # whatever it is, the other cells still run
+            errors[number] = describe(error)
+            terminal.say(f"It failed: {errors[number]}")
+    return errors
+
+
+def _list(cells: list[tuple[Settings, RunFolder]]) -> None:
+    rows, total = [], 0
+    for settings, folder in cells:
+        experiment = Experiment(settings)
+        left = sum(
+            len(experiment.places(shard))
+            for shard in range(experiment.shards)
+            if not folder.has(shard)
+        )
+        total += left * settings.queries
+        rows.append(
+            (folder.path.name, len(experiment.targets), left, f"{left * settings.queries:,}")
+        )
+    terminal.table(("cell", "clips", "clips left", "queries, at most"), rows)
+    terminal.say(
+        f"{len(cells)} cells, at most {total:,} queries, and a clean-accuracy pass for each new "
+        "cell"
+    )

@@ -1,0 +1,103 @@
+"""Kinetics-skeleton: one JSON file of OpenPose key points for each clip."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from basar_experiments.data.dataset import MAX_CLASSES, Dataset
+from basar_experiments.data.ragged import Entry, Take, clip_names, from_people, gather
+from basar_experiments.errors import describe
+from basar_experiments.files import read_json
+from basar_kinematics.skeletons import OPENPOSE
+
+FRAMES, PEOPLE, CANDIDATES, FPS = 300, 2, 5, 30.0
+MAX_FRAME_INDEX = 100_000
+LABELS = "_label.json"
+
+
+def read_kinetics_files(files: Sequence[Path], root: Path) -> Dataset:
+    """Labels come from `FOLDER_label.json` beside a folder, or else from each clip's own file."""
+    clips = [file for file in files if not file.name.lower().endswith(LABELS)]
+    tables = {
+        folder: folder.resolve().with_name(folder.resolve().name + LABELS)
+        for folder in {file.parent for file in clips}
+    }
+    listed = {folder: read_json(table) for folder, table in tables.items() if table.is_file()}
+    entries, dropped, names = [], {}, {}
+    for file, name in zip(clips, clip_names(clips, root), strict=True):
+        try:
+            table = listed.get(file.parent)
+            about = (
+                table[file.stem]
+                if isinstance(table, dict) and file.stem in table
+                else read_json(file)
+            )
+            label = about.get("label_index") if isinstance(about, dict) else None
+            if not isinstance(label, int) or not 0 <= label < MAX_CLASSES:
+                raise ValueError(
+                    f"{file}: it has no label_index, so it is no Kinetics-skeleton clip"
+                )
+            if about.get("has_skeleton") is False:
+                raise ValueError("there is nobody in it")
+        except ValueError as error:
+            if len(clips) == 1:
+                raise
+            dropped[name] = describe(error)
+            continue
+        names[label] = str(about.get("label", label))
+        ending = file.resolve().parent.name.lower().rpartition("_")[2]
+        split = {"train": "train", "val": "test", "test": "test"}.get(ending, "")
+        entries.append(Entry(name, label, split, partial(read_kinetics, file)))
+    if not entries and not dropped:
+        raise ValueError("it holds labels, but no clips")
+    classes = [names.get(n, str(n)) for n in range(max(names, default=0) + 1)]
+    return gather(
+        entries, (*clips, *sorted(tables[folder] for folder in listed)), FRAMES, classes, dropped
+    )
+
+
+def read_kinetics(path: Path) -> Take:
+    """Each frame's two most confident people: x and y as shares of the image, and confidence."""
+    content = read_json(path)
+    if not isinstance(content, dict) or not isinstance(content.get("data"), list):
+        raise ValueError(f"{path}: it has no list 'data', so it is no Kinetics-skeleton clip")
+    frames: dict[int, np.ndarray] = {}
+    for number, entry in enumerate(content["data"]):
+        try:
+            index = entry["frame_index"]
+            if not isinstance(index, int) or not 0 <= index <= MAX_FRAME_INDEX or index in frames:
+                raise ValueError(
+                    f"frame_index must be a new whole number up to {MAX_FRAME_INDEX:,}, not "
+                    f"{index!r}"
+                )
+            frames[index] = _people(entry["skeleton"])
+        except KeyError as error:
+            raise ValueError(
+                f"{path}, entry {number} of data: the key {error} is missing"
+            ) from error
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"{path}, entry {number} of data: {error}") from error
+    clip = np.zeros((max(frames, default=0) + 1, PEOPLE, len(OPENPOSE.joints), 3), np.float32)
+    for index, people in frames.items():
+        clip[index] = people
+    return from_people(clip, OPENPOSE, image=True, fps=FPS)
+
+
+def _people(skeletons: list[Any]) -> np.ndarray:
+    joints = len(OPENPOSE.joints)
+    found = np.zeros((CANDIDATES, joints, 3))
+    for person, skeleton in zip(found, skeletons, strict=False):
+        pose, score = np.array(skeleton["pose"], float), np.array(skeleton["score"], float)
+        if (
+            pose.shape != (2 * joints,)
+            or score.shape != (joints,)
+            or not np.abs(np.r_[pose, score]).max() < 1e15
+        ):
+            raise ValueError(
+                f"a person needs {2 * joints} finite numbers in pose and {joints} in score"
+            )
+        person[:] = np.c_[pose.reshape(joints, 2), score] * (score != 0)[:, None]
+    return found[np.argsort(-found[..., 2].sum(1), kind="stable")[:PEOPLE]]

@@ -1,0 +1,118 @@
+"""The report's charts, each as the address of an image that holds itself."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from basar_experiments.report.statistics import Best
+from basar_experiments.terminal import plain
+
+STYLE: Any = {
+    "text.parse_math": False,  # names are text, dollar signs and all
+    "svg.fonttype": "none",
+    "svg.hashsalt": "basar",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+MOST_TICKS = 30
+
+
+def data_address(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def chart(draw: Callable[..., None]) -> Callable[..., str]:
+    """Turn a function that draws on axes into one that returns the image."""
+
+    @wraps(draw)
+    def drawn(*args: Any) -> str:
+        # A glyph that this machine's font lacks is no loss: the reader's browser draws the text.
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
+            figure, image = Figure(figsize=(5.2, 3.6), layout="constrained"), io.BytesIO()
+            draw(figure.subplots(), *args)
+            figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+        return data_address("image/svg+xml", image.getvalue())
+
+    return drawn
+
+
+def short(text: object, length: int = 28) -> str:
+    words = plain(text)
+    return words if len(words) <= length else words[: length - 1] + "…"
+
+
+@chart
+def accuracy(axes: Axes, victims: Mapping[str, Best]) -> None:
+    top = max(
+        (np.quantile(b.distance[b.fooled], 0.98) for b in victims.values() if b.fooled.any()),
+        default=1,
+    )
+    grid, lines = np.linspace(0, 1.1 * top, 200), []
+    for best in victims.values():
+        right = 100 * (best.distance > grid[:, None]).mean(1)
+        lines += axes.plot(grid, right, drawstyle="steps-post")
+        unresolved = 100 * np.isnan(best.distance).mean()
+        axes.fill_between(
+            grid,
+            right,
+            right + unresolved,
+            step="post",
+            alpha=0.2,
+            color=lines[-1].get_color(),
+            lw=0,
+        )
+    axes.set(
+        xlabel="mean shift of a joint, in the data's unit",
+        ylabel="accuracy, %",
+        xlim=0,
+        ylim=(0, 102),
+    )
+    axes.legend(lines, [short(name) for name in victims])
+
+
+@chart
+def progress(axes: Axes, curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
+    lines = [axes.plot(queries, l, marker=".")[0] for queries, l in curves.values()]  # noqa: E741
+    axes.set(xlabel="queries", ylabel="l, geometric mean", ylim=0, xlim=0)
+    axes.legend(lines, [short(name, 48) for name in curves], fontsize=8)
+
+
+@chart
+def confusion(axes: Axes, true: np.ndarray, given: np.ndarray, classes: Sequence[str]) -> None:
+    used, index = np.unique(np.concatenate([true, given]), return_inverse=True)
+    counts = np.zeros((len(used), len(used)), int)
+    np.add.at(counts, (index[: len(true)], index[len(true) :]), 1)
+    axes.figure.set_size_inches(5.2, 4.6)  # type: ignore[union-attr]
+    image = axes.imshow(counts, cmap="Blues", interpolation="nearest")
+    axes.figure.colorbar(
+        image, label="clips", shrink=0.7, ticks=matplotlib.ticker.MaxNLocator(integer=True)
+    )
+    ticks = np.arange(0, len(used), -(-len(used) // MOST_TICKS))
+    names = [short(class_name(classes, number), 18) for number in used[ticks]]
+    axes.set_xticks(ticks, names, rotation=90, fontsize=7)
+    axes.set_yticks(ticks, names, fontsize=7)
+    axes.set(xlabel="the victim's answer after the attack", ylabel="true class")
+
+
+@chart
+def joints(axes: Axes, shifts: np.ndarray, names: Sequence[str]) -> None:
+    order = np.argsort(-shifts)[:MOST_TICKS]
+    axes.figure.set_size_inches(5.2, 4.6)  # type: ignore[union-attr]
+    axes.barh(np.arange(len(order)), shifts[order])
+    axes.set_yticks(np.arange(len(order)), [short(names[joint]) for joint in order], fontsize=7)
+    axes.set(xlabel="mean shift, in the data's unit", ylim=(len(order) - 0.5, -0.5))
+
+
+def class_name(classes: Sequence[str] | np.ndarray, number: int) -> str:
+    """A victim may know more classes than the data has."""
+    return str(classes[number]) if 0 <= number < len(classes) else f"class {number}"

@@ -1,0 +1,67 @@
+"""Everything that decides a run's results."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import basar_jax
+from basar_jax.api import DEFAULT_QUERIES, DEFAULT_VOTES
+from basar_jax.attacks import DEFAULT_ATTACK
+from basar_victims import Inputs
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One field for each flag of `basar attack` that can change a result; see `flags.py`."""
+
+    data: str
+    victim: str
+    frames: int | None = None
+    protocol: str = "xsub"
+    attack: str = DEFAULT_ATTACK
+    queries: int = DEFAULT_QUERIES
+    target: str | None = None
+    clips: tuple[str, ...] | None = None
+    limit: int | None = None
+    split: str = "test"
+    batch: int = 64
+    chunk: int | None = None
+    seed: int = 0
+    project: bool = True
+    start: str = "nearest"
+    votes: int = DEFAULT_VOTES
+    limits: str | None = None
+    layout: str = Inputs.layout
+    python: str | None = None
+    iterations: int | None = None
+    epsilon: float | None = None
+    trunk_weight: float | None = None
+    weights: tuple[float, ...] | None = None
+    w: float | None = None
+
+    def method(self) -> basar_jax.Attack:
+        """The attack, with those of its own settings that were given."""
+        return basar_jax.ATTACKS[self.attack](
+            **{
+                name: getattr(self, name)
+                for name in own_settings(self.attack)
+                if getattr(self, name) is not None
+            }
+        )
+
+
+class Options(NamedTuple):
+    """How a run is carried out. None of this changes its results."""
+
+    expect_accuracy: float | None = None
+    timeout: float = Inputs.timeout
+    share: tuple[int, int] = (0, 1)
+
+
+def own_settings(attack: str) -> set[str]:
+    """The settings that are passed on to this attack."""
+    return _fields(basar_jax.ATTACKS[attack]) & _fields(Settings)
+
+
+def _fields(kind: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(kind) if field.init}

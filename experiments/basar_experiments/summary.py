@@ -1,0 +1,59 @@
+"""A run's results in a few numbers."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+METRICS = {
+    "l": "l",
+    "delta_a": "Δa",
+    "delta_alpha": "Δα",
+    "delta_b": "ΔB/B",
+    "on_manifold": "OM",
+    "l_frame": "l, as in the authors' code",
+    "delta_a_joint": "Δa, as in the authors' code",
+    "joint_shift": "mean shift of a joint",
+}
+SHARES = ("delta_b", "on_manifold", "success_rate")
+NOT_ATTACKED = ("misclassified", "already_target")
+
+
+def summarise(results: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Metrics are means over the fooled clips, as in Eq. 7, and None where there is no value.
+
+    The success rate is over the clips that there was something to do for, failures included.
+    """
+    status, success = results["status"], results["success"]
+    attacked = ~np.isin(status, NOT_ATTACKED)
+    return {
+        "clips": len(status),
+        "attacked": int(attacked.sum()),
+        "statuses": dict(Counter(status.tolist()).most_common()),
+        "success_rate": _mean(success[attacked]),
+        **{name: _mean(results[name][success]) for name in METRICS},
+        "l_geometric": _mean(results["l"][success], geometric=True),
+        "queries": int(results["queries"].sum()),
+        "most_queries": int(results["queries"].max()),
+        "unsteady_clips": int(results["unsteady"].sum()),
+    }
+
+
+def show(name: str, value: float | None) -> str:
+    if value is None or np.isnan(value):
+        return "n/a"
+    return (
+        f"{value:.2%}"
+        if name == "delta_b"
+        else f"{value:.1%}"
+        if name in SHARES
+        else f"{value:.3g}"
+    )
+
+
+def _mean(values: np.ndarray, geometric: bool = False) -> float | None:
+    values = values.astype(float)
+    if not len(values) or np.isnan(values).any():
+        return None
+    return float(np.exp(np.log(np.maximum(values, 1e-300)).mean()) if geometric else values.mean())

@@ -1,0 +1,85 @@
+"""A sweep on disk: one run folder for each cell, and `sweep.json`, which lists them."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from basar_experiments.files import read_json, safe_name, write_json
+from basar_experiments.run_folder import RunFolder
+from basar_experiments.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+def victim_name(text: str) -> str:
+    """A victim in short: its function's name, or else its file's."""
+    kind, _, where = text.partition(":")
+    return (
+        where.rpartition(":")[2]
+        if kind in ("jax", "host", "torch", "process")
+        else Path(where).stem
+    )
+
+
+def cell_names(cells: Sequence[Settings]) -> list[str]:
+    """Folder names that say what each cell is, with a hash only where two would be alike."""
+
+    def plain(cell: Settings) -> str:
+        target = "untargeted" if cell.target is None else f"to-{cell.target}"
+        parts = (
+            Path(cell.data).resolve().stem,
+            victim_name(cell.victim),
+            cell.attack,
+            target,
+            f"seed{cell.seed}",
+        )
+        return "_".join(
+            safe_name(part).replace(" ", "-").encode()[:40].decode(errors="ignore")
+            for part in parts
+        )
+
+    def digest(cell: Settings) -> str:
+        return hashlib.sha256(repr((cell.data, cell.victim, cell.target)).encode()).hexdigest()[:8]
+
+    counts = Counter(plain(cell).lower() for cell in cells)
+    return [plain(c) if counts[plain(c).lower()] == 1 else f"{plain(c)}_{digest(c)}" for c in cells]
+
+
+def listed_cells(folder: Path) -> list[str]:
+    return _read(folder)["cells"] if (folder / "sweep.json").exists() else []
+
+
+def claim(folder: Path, shared: dict[str, Any], names: Sequence[str]) -> None:
+    """Record a sweep. A later one may add cells, but not change what all the cells share."""
+    shared = json.loads(json.dumps(shared))
+    with RunFolder(folder).lock():
+        if (folder / "sweep.json").exists():
+            was = _read(folder)["settings"]
+            if changed := [
+                f"--{k} was {was.get(k)}, now {v}" for k, v in shared.items() if was.get(k) != v
+            ]:
+                raise ValueError(
+                    f"--out: {folder} holds another sweep ({'; '.join(changed)}): choose a new "
+                    "folder"
+                )
+        else:
+            RunFolder(folder).refuse_if_used()
+        cells = list(dict.fromkeys([*listed_cells(folder), *names]))
+        write_json(
+            folder / "sweep.json",
+            {"format_version": FORMAT_VERSION, "settings": shared, "cells": cells},
+        )
+
+
+def _read(folder: Path) -> dict[str, Any]:
+    record = read_json(folder / "sweep.json")
+    if not isinstance(record, dict) or not {"format_version", "settings", "cells"} <= set(record):
+        raise ValueError(f"{folder / 'sweep.json'} was not written by basar")
+    if record["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{folder} has format {record['format_version']}, which needs a newer basar"
+        )
+    return record
