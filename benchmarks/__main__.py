@@ -1,0 +1,27 @@
+"""Prints the tables of docs/benchmarks.md. Run it from the repository's root, on an idle machine."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+import jax
+
+PARTS = ("strength", "speed", "foolbox_race", "solver", "scaling", "networks", "large")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}; all by default")
+    parser.add_argument(
+        "--bench", type=Path, default=Path("../shared/bench"), help="the benchmark's folder"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)!r}")
+    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
+    for part in arguments.parts or PARTS:
+        importlib.import_module(f"benchmarks.{part}").main(arguments.bench.resolve())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""The benchmark's data and victims, and ways to time and print."""
+
+import runpy
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import basar_jax
+from basar_experiments.selection import draws
+
+DATA = {"hdm05_gcn": "hdm05.npz", "utd_tcn": "utd.npz"}
+
+
+@dataclass(frozen=True)
+class Bench:
+    """One victim, with its data, its manifold and its 16 listed clips."""
+
+    victim: Callable
+    data: dict[str, np.ndarray]
+    manifold: basar_jax.Manifold
+    listed: np.ndarray
+    judge: Callable
+
+    @property
+    def training(self) -> np.ndarray:
+        return np.flatnonzero(self.data["split"] == "train")
+
+    def test_clips(self, count: int) -> np.ndarray:
+        return np.resize(np.flatnonzero(self.data["split"] == "test"), count)
+
+    def run(
+        self, rows: np.ndarray, seed: int = 0, victim: Callable | None = None, **options: Any
+    ) -> basar_jax.Result:
+        """The attack as `basar attack` runs it."""
+        x, y = self.data["positions"], self.data["labels"]
+        keys = jax.random.wrap_key_data(draws(self.data["names"][rows], seed, "attack"))
+        starts = x[self.training], y[self.training]
+        result = basar_jax.run(
+            victim or self.victim,
+            x[rows],
+            y[rows],
+            manifold=self.manifold,
+            key=keys,
+            starts=starts,
+            **options,
+        )
+        return jax.block_until_ready(result)
+
+    def verdict(self, adversarial: Any, target: int | None) -> dict[str, Any]:
+        """The judge's figures for the listed clips."""
+        return self.judge(
+            self.data["positions"][self.listed],
+            np.asarray(adversarial),
+            self.data,
+            self.victim,
+            target,
+        )
+
+
+@cache
+def load(folder: Path, name: str) -> Bench:
+    data = dict(np.load(folder / DATA[name]))
+    clips = (folder / f"{name}.clips").read_text().strip().split(",")
+    manifold = basar_jax.fit_manifold(
+        basar_jax.Skeleton(data["parents"]), data["positions"][data["split"] == "train"]
+    )
+    victim, judge = (
+        runpy.run_path(str(folder / "victims.py"))[name],
+        runpy.run_path(str(folder / "judge.py"))["judge"],
+    )
+    return Bench(victim, data, manifold, np.flatnonzero(np.isin(data["names"], clips)), judge)
+
+
+def timed(function: Callable[[], Any]) -> tuple[float, Any]:
+    began = time.perf_counter()
+    value = jax.block_until_ready(function())
+    return time.perf_counter() - began, value
+
+
+def seconds_per_call(function: Callable[[], Any], least: float = 1.0) -> float:
+    """The mean over at least `least` seconds, after a call to warm up."""
+    timed(function)
+    times: list[float] = []
+    while sum(times) < least:
+        times.append(timed(function)[0])
+    return float(np.mean(times))
+
+
+def best_rate(
+    function: Callable[[Any], Any], batch: Callable[[int], Any], sizes: Iterable[int]
+) -> tuple[float, int]:
+    """The most rows a second that a function reaches, and at which batch size."""
+    return max((size / seconds_per_call(lambda x=batch(size): function(x)), size) for size in sizes)  # noqa: B008
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print Markdown, row by row as each is measured."""
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
