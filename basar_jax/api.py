@@ -1,28 +1,21 @@
 """The two ways to run an attack: `attack`, pure and jittable, and `run`, paced from Python."""
 
-import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from basar_jax import driver
+from basar_jax import loops
 from basar_jax.attacks import ATTACKS, DEFAULT_ATTACK, Attack
-from basar_jax.driver import Batch, Cases, Job, Result, Search
+from basar_jax.driver import Batch, Job, Result, Search
 from basar_jax.goal import UNTARGETED, Goal, Starts
 from basar_jax.referee import Rules
-from basar_jax.subset import skips_work
 from basar_jax.victim import HostVictim, Victim, VictimError
 from basar_kinematics import Manifold
 
 DEFAULT_QUERIES, DEFAULT_VOTES = 1000, 11
-PACE = 0.25  # seconds of compiled steps between two visits to Python
-GPU_BLOCK = 16
 
 
 def attack(
@@ -57,7 +50,7 @@ def attack(
         chunk: Rows per call of a JAX victim.
     """
     batch, pool = _inputs(motions, labels, manifold, key, starts, target, mask)
-    return _attack(
+    return loops.whole(
         Job(_method(method, victim), Rules(queries, votes), manifold, pool), victim, chunk, batch
     )
 
@@ -98,73 +91,8 @@ def run(
         active=batch.active if active is None else jnp.asarray(active),
         unsteady=batch.unsteady | unsteady,
     )
-    job, mesh = Job(_method(method, victim), Rules(queries, votes), manifold, pool), None
-    if len(devices) > 1:
-        if len(batch.motions) % len(devices):
-            raise ValueError(
-                f"{len(devices)} devices cannot share {len(batch.motions)} clips equally"
-            )
-        mesh = jax.sharding.Mesh(np.array(devices), "clips")
-        job, victim = (eqx.filter_shard(a, jax.NamedSharding(mesh, jax.P())) for a in (job, victim))
-
-    def call(stage: Callable, shared: tuple, *batched: Any) -> Any:
-        return _compiled(stage, mesh, (job, *shared), batched)
-
-    cases, search = call(driver.begin, (), batch)
-    search, steps = resume(search), 1
-    while np.any(search.live):
-        if isinstance(victim, HostVictim):
-            search, asked = call(driver.propose, (), cases, search)
-            search = call(
-                driver.absorb, (), cases, search, asked, victim.labels(asked, search.live)
-            )
-        else:
-            began = time.perf_counter()
-            search = call(_advance, (victim, chunk, np.array(steps, np.int32)), cases, search)
-            jax.block_until_ready(search)
-            steps = min(4 * steps, max(1, int(steps * PACE / (time.perf_counter() - began))))
-        watch(search)
-    return call(driver.finish, (), cases, search)
-
-
-@eqx.filter_jit
-def _compiled(
-    stage: Callable, mesh: jax.sharding.Mesh | None, shared: tuple, batched: tuple
-) -> Any:
-    """`stage(*shared, *batched)`. Clips are independent, so each device runs its own loop."""
-    local = partial(stage, *shared)
-    if mesh is None:
-        return local(*batched)
-    clips = jax.P("clips")
-    return jax.shard_map(local, mesh=mesh, in_specs=clips, out_specs=clips, check_vma=False)(
-        *batched
-    )
-
-
-def _advance(
-    job: Job, victim: Victim, chunk: int | None, steps: Int[Array, ""], cases: Cases, search: Search
-) -> Search:
-    """Take about `steps` steps, or fewer if every clip is done."""
-    # A GPU tests a loop's condition on the host, unless the number of turns is known.
-    block = 1 if skips_work() else GPU_BLOCK
-
-    def going(carry: tuple[Array, Search]) -> Array:
-        return (carry[0] < steps) & carry[1].live.any()
-
-    def step(_: Array, search: Search) -> Search:
-        return driver.step(job, victim, chunk, cases, search)
-
-    def turn(carry: tuple[Array, Search]) -> tuple[Array, Search]:
-        return carry[0] + block, jax.lax.fori_loop(0, block, step, carry[1])
-
-    return jax.lax.while_loop(going, turn, (jnp.int32(0), search))[1]
-
-
-@eqx.filter_jit
-def _attack(job: Job, victim: Victim, chunk: int | None, batch: Batch) -> Result:
-    cases, search = driver.begin(job, batch)
-    search = _advance(job, victim, chunk, jnp.int32(job.rules.budget), cases, search)
-    return driver.finish(job, cases, search)
+    job = Job(_method(method, victim), Rules(queries, votes), manifold, pool)
+    return loops.paced(job, victim, chunk, batch, devices, resume, watch)
 
 
 def _method(method: Attack | str, victim: Victim) -> Attack:

@@ -14,7 +14,7 @@ from basar_jax.metrics import Metrics, evaluate, frame_count
 from basar_jax.referee import Ledger, Rules, Status
 from basar_jax.subset import for_each, on_subset, select
 from basar_jax.victim import Victim, VictimError, call, chunk_of, predict, read_labels
-from basar_kinematics import Body, Manifold, bind, decode, encode, on_manifold
+from basar_kinematics import Manifold, bind, on_manifold
 
 Motions = Float[Array, "clips frames joints channels"]
 
@@ -101,20 +101,15 @@ def propose(job: Job, cases: Cases, search: Search) -> tuple[Search, Motions]:
     def work(problem: Any, state: Any) -> Any:
         return method.work(problem, state, job.starts)
 
-    def add_margin(body: Body, ledger: Ledger) -> Ledger:
-        margin = jnp.array(referee.MARGINS, jnp.float32)[ledger.margin]
-        final = ledger.best + margin * (ledger.best - body.original)
-        if method.project:
-            final = decode(body, encode(body, final))
-        final = jnp.where(body.mask & (margin > 0), final, ledger.best)
-        return ledger._replace(final=final, stale=jnp.array(False))
-
-    states = for_each(
-        work, (ledgers.phase == referee.SEARCH) & states.pending, cases.problems, states
-    )
-    confirming = (ledgers.phase == referee.CONFIRM) & ledgers.stale
-    ledgers = for_each(add_margin, confirming, cases.clips.body, ledgers)
+    widened = jax.vmap(referee.with_margin)(ledgers, cases.clips.body.original)
+    confirming, working = ledgers.phase == referee.CONFIRM, ledgers.phase == referee.SEARCH
+    if method.project:
+        new_vote = confirming & (ledgers.yes + ledgers.no == 0)
+        states = select(new_vote, jax.vmap(method.hold)(states, widened), states)
+        working |= new_vote
+    states = for_each(work, working & states.pending, cases.problems, states)
     proposals = jax.vmap(method.ask)(cases.problems, states)
+    proposals = proposals if method.project else select(confirming, widened, proposals)
     return Search(states, ledgers), jax.vmap(referee.question)(ledgers, proposals)
 
 
@@ -142,9 +137,7 @@ def absorb(
     )
     replies = Reply(motions, ruling.fooled, margins, gradients)
     states = select(ruling.decided, jax.vmap(method.tell)(cases.problems, states, replies), states)
-    states = for_each(
-        lambda given, _: method.init(*given), ruling.restart, (cases.problems, cases.keys), states
-    )
+    states = select(ruling.restart, jax.vmap(method.init)(cases.problems, cases.keys), states)
     return Search(states, jax.vmap(lambda *a: referee.schedule(rules, *a))(ledgers, states.done))
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from basar_kinematics import Body, bone_lengths, on_manifold
-from basar_kinematics.manifold import measure
+from basar_kinematics import Body, bone_lengths
+from basar_kinematics.manifold import conforms, measure
 from basar_kinematics.projection import steady
 
 Motion = Float[Array, "frames joints channels"]
@@ -64,7 +64,7 @@ def evaluate(body: Body, adversarial: Motion) -> Metrics:
         delta_a=jnp.sqrt(acceleration.sum()) / (frames * joints),
         delta_alpha=jnp.sqrt(angular.sum()) / (frames * joints),
         delta_b=_mean(stretch, bone_moves),
-        on_manifold=on_manifold(body, adversarial),
+        on_manifold=conforms(body, adversarial, now),
         l_frame=jnp.sqrt(squared.sum(1)).sum() / frames,
         delta_a_joint=_mean(jnp.sqrt(acceleration), inner),
         joint_shift=_mean(jnp.sqrt(squared), moves),

@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from basar_jax.attacks.base import Motion
 from basar_jax.goal import Goal
+from basar_jax.routines import aimed_probing
 from basar_jax.victim import NO_LABEL
 
 CLEAN, SEARCH, AUDIT, CONFIRM, DONE = range(5)
@@ -96,7 +97,7 @@ class Ledger(NamedTuple):
 
     Attributes:
         best: The nearest motion that met the goal, or else the original; `answer` is its label.
-        final: `best` with the current margin. `stale` says that it must be computed again.
+        margin: Which of the `MARGINS` is being tried.
         heard: The label given to the last query.
         yes: Answers for the motion under vote; `no`, against it.
     """
@@ -108,9 +109,7 @@ class Ledger(NamedTuple):
     distance: Float[Array, ""]
     answer: Int[Array, ""]
     curve: Float[Array, "points"]
-    final: Motion
     margin: Int[Array, ""]
-    stale: Bool[Array, ""]
     unsteady: Bool[Array, ""]
     heard: Int[Array, ""]
     yes: Int[Array, ""]
@@ -137,9 +136,7 @@ def open_ledger(
         distance=jnp.float32(jnp.inf),
         answer=goal.label,
         curve=jnp.full(len(rules.checkpoints), jnp.inf, jnp.float32),
-        final=original,
         margin=zero,
-        stale=jnp.array(True),
         unsteady=unsteady,
         heard=zero,
         yes=zero,
@@ -147,10 +144,15 @@ def open_ledger(
     )
 
 
+def with_margin(ledger: Ledger, original: Motion) -> Motion:
+    """The best motion, a little further from the original."""
+    return aimed_probing(ledger.best, original, -jnp.array(MARGINS, jnp.float32)[ledger.margin])
+
+
 def question(ledger: Ledger, proposal: Motion) -> Motion:
     """The motion to put to the victim. Before the search, `best` is the original."""
-    own = jnp.where(ledger.phase == CONFIRM, ledger.final, ledger.best)
-    return jnp.where(ledger.phase == SEARCH, proposal, own)
+    widened = (ledger.phase == CONFIRM) & (ledger.margin != MARGINS.index(0))
+    return jnp.where((ledger.phase == SEARCH) | widened, proposal, ledger.best)
 
 
 def record(
@@ -210,7 +212,6 @@ def record(
         answer=jnp.where(kept, label, ledger.answer),
         curve=jnp.where(restart, jnp.inf, curve),
         margin=margin,
-        stale=ledger.stale | (confirm & lost),
         unsteady=unsteady,
         heard=label,
         yes=jnp.where(decided, 0, yes),

@@ -17,7 +17,7 @@ Victim = Callable[[Any], Any]
 """From `(batch, frames, joints, channels)` to labels `(batch,)` or scores `(batch, classes)`."""
 
 NO_LABEL = -1  # stands for NaN scores, or a label that is no class number
-CPU_CHUNK, ACCELERATOR_CHUNK = 16, 1024
+CPU_CHUNK, ACCELERATOR_CHUNK = 8, 1024
 
 
 class VictimError(ValueError):

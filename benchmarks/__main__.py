@@ -1,4 +1,4 @@
-"""Prints the tables of docs/benchmarks.md. Run it from the repository's root, on an idle machine."""
+"""Prints the tables of docs/benchmarks.md. Run it in the repository's root, on an idle machine."""
 
 import argparse
 import importlib

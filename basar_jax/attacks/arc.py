@@ -26,7 +26,7 @@ WIDTH = 1.1  # probes reach this times √step: far enough to be heard over the 
 NUDGE, LEAST_NUDGE, MOST_NUDGE, STREAK_GAIN = 1.8, 2e-4, 0.15, 1.3
 FIRST_CUTOFF, CUTOFF_PER_QUERY = 1.3, 0.0013  # in half-cycles per clip
 LOST_STREAK, LOST_DISTANCE = 12, 1.25
-REFRESH = 16  # queries between two exact evaluations of the distance's slope
+REFRESH = 24  # queries between two exact evaluations of the distance's slope
 POLISH, POLISH_NUDGE = 12, 0.004
 
 
@@ -43,8 +43,10 @@ class State(NamedTuple):
         sliding: False while starts are being tried. Then `probe` is the start, of size 1, and the
             boundary lies between the sizes `near` and `far`.
         slope: The gradient of half the squared size at the centre.
-        refuge: The nearest point that has fooled the victim, at the distance `nearest`. A
+        refuge: The nearest motion that has fooled the victim, at the distance `nearest`. A
             search that has lost the boundary returns to it.
+        anchor: The motion that the next `work` makes the centre. Where a limit has stopped the
+            motion, that stops the centre too.
         step: The step along a probe, as a share of the centre's size.
         streak: How many answers in a row have been the same: positive if fooled, else negative.
         since: Queries since the last `work`.
@@ -54,7 +56,8 @@ class State(NamedTuple):
     centre: Point
     probe: Point
     slope: Point
-    refuge: Point
+    refuge: Motion
+    anchor: Motion
     nearest: Float[Array, ""]
     size: Float[Array, ""]
     near: Float[Array, ""]
@@ -85,13 +88,14 @@ class Arc(Attack):
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
         origin, zero = jnp.zeros_like(problem.space.body.angles.directions), jnp.int32(0)
-        nothing = jnp.float32(jnp.inf)
+        nothing, original = jnp.float32(jnp.inf), problem.space.body.original
         return State(
             sliding=jnp.array(False),
             centre=origin,
             probe=origin,
             slope=origin,
-            refuge=origin,
+            refuge=original,
+            anchor=original,
             nearest=nothing,
             size=nothing,
             near=nothing,
@@ -109,13 +113,9 @@ class Arc(Attack):
     def work(self, problem: Problem, state: State, starts: Starts) -> State:
         """Load the next start. Or, once sliding, set the centre and its slope right again."""
         space = problem.space
-        lost = state.streak <= -LOST_STREAK
-        centre = jnp.where(lost, state.refuge, state.centre)
-        # Where a limit stops the motion, it must stop the centre too.
         start, has = start_motion(space.clip, starts, state.tries)
-        point = space.encode(
-            jnp.where(state.sliding, space.decode(centre), start), has | state.sliding
-        )
+        point = space.encode(jnp.where(state.sliding, state.anchor, start), has | state.sliding)
+        lost = state.streak <= -LOST_STREAK
         size, slope = space.size_and_slope(point)
         state = state._replace(since=jnp.int32(0), pending=jnp.array(False))
         trying = state._replace(
@@ -132,32 +132,34 @@ class Arc(Attack):
         )
         return select(state.sliding, sliding, trying)
 
+    def hold(self, state: State, motion: Motion) -> State:
+        yes = jnp.array(True)
+        return state._replace(
+            sliding=yes, pending=yes, anchor=motion, probe=jnp.zeros_like(state.probe)
+        )
+
     def ask(self, problem: Problem, state: State) -> Motion:
-        return problem.space.decode(self._point(problem, state))
+        along = jnp.where(state.sliding, self._width(problem, state), _trial_size(state))
+        return problem.space.decode(state.sliding * state.centre + along * state.probe)
 
     def tell(self, problem: Problem, state: State, reply: Reply) -> State:
         distance = norm(reply.motion - problem.space.body.original)
         better = reply.fooled & (distance < state.nearest)
-        after = select(
-            state.sliding,
-            self._slide(problem, state, reply.fooled, distance),
-            self._try(problem, state, reply.fooled),
-        )
+        refuge = jnp.where(better, reply.motion, state.refuge)
+        slid = self._slide(problem, state, reply.fooled, distance)
+        after = select(state.sliding, slid, self._try(problem, state, reply.fooled))
         return after._replace(
-            refuge=jnp.where(better, self._point(problem, state), state.refuge),
+            refuge=refuge,
+            anchor=jnp.where(state.sliding & (slid.streak > -LOST_STREAK), reply.motion, refuge),
             nearest=jnp.where(better, distance, state.nearest),
             since=state.since + 1,
             heard=state.heard + 1,
         )
 
-    def _point(self, problem: Problem, state: State) -> Point:
-        along = jnp.where(state.sliding, self._width(problem, state), _trial_size(state))
-        return state.sliding * state.centre + along * state.probe
-
     def _width(self, problem: Problem, state: State) -> Float[Array, ""]:
-        """How far out probes go. The last queries are at the centre itself, which is nearer."""
-        left = problem.budget - state.heard
-        return WIDTH * jnp.sqrt(state.step) * jnp.clip(left / POLISH * 2 - 1, 0, 1)
+        """How far out probes go. The last ones before a refresh, and of all, are at the centre."""
+        left = jnp.clip((problem.budget - state.heard) / POLISH * 2 - 1, 0, 1)
+        return WIDTH * jnp.sqrt(state.step) * left * (state.since + 1 < REFRESH)
 
     def _try(self, problem: Problem, state: State, fooled: Bool[Array, ""]) -> State:
         """Bisect towards the original from a start, unless it fails at the best size so far."""
@@ -169,7 +171,6 @@ class Arc(Attack):
         sliding = settled & (size < jnp.inf) & (tries >= jnp.minimum(STARTS, count))
         return state._replace(
             sliding=sliding,
-            centre=jnp.where(fooled, tried * state.probe, state.centre),
             probe=jnp.where(sliding, 0, state.probe),
             size=size,
             near=near,

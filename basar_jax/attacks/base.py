@@ -63,6 +63,13 @@ class Attack(eqx.Module):
     def ask(self, problem: Any, state: Any) -> Motion:
         """The next motion to try. The driver may ask about it more than once."""
 
+    def hold(self, state: Any, motion: Motion) -> Any:
+        """A state in which, after `work`, `ask` gives this nearly valid motion, made valid.
+
+        The driver adds a result's margin this way, so only attacks that `project` need it.
+        """
+        raise NotImplementedError
+
     def offers(self, state: Any) -> Bool[Array, ""]:
         """Whether that motion could be the result, and so is worth testing for validity."""
         return jnp.array(True)

@@ -10,9 +10,10 @@ from basar_jax.attacks.base import Attack, Motion, Reply, norm
 from basar_jax.goal import Clip, Starts, start_motion
 from basar_jax.metrics import frame_count
 from basar_jax.routines import aimed_probing, joint_weights, random_exploration
-from basar_kinematics import project
+from basar_kinematics import decode, encode
+from basar_kinematics.projection import projecting_move
 
-START, FIRST_PROBE, EXPLORE, PROBE, PROJECT, BLEND = range(6)
+START, FIRST_PROBE, EXPLORE, PROBE, PROJECT, BLEND, HOLD = range(7)
 
 SMALLEST_STEP = 1e-10
 FIRST_BETA, FIRST_SHRINK = 0.95, 0.9
@@ -81,8 +82,15 @@ class GMW(Attack):
             [state.phase == START, state.phase == FIRST_PROBE], [start, state.trial], state.current
         )
         if self.project:
-            trial = project(problem.body, trial, self.w)
+            body = problem.body
+            move = jnp.where(
+                state.phase == HOLD, encode(body, trial), projecting_move(body, trial, self.w)
+            )
+            trial = decode(body, move)
         return state._replace(trial=trial, pending=jnp.array(False))
+
+    def hold(self, state: Walk, motion: Motion) -> Walk:
+        return state._replace(phase=jnp.int32(HOLD), current=motion, pending=jnp.array(True))
 
     def ask(self, problem: Clip, state: Walk) -> Motion:
         return state.trial

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from basar_jax.attacks.base import Motion
-from basar_jax.goal import Clip, Starts, start_motion
+from basar_jax.goal import Clip
 from basar_kinematics import Body, moves
 from basar_kinematics.vectors import mix, to_vectors, turn
 
@@ -56,9 +56,6 @@ class Space(eqx.Module):
                 self.body.turns, self.reach[:, None], 1
             )
         return to_vectors(motion - self.body.original, self.body.layout.dims)
-
-    def start(self, starts: Starts, number: Array) -> Point:
-        return self.encode(*start_motion(self.clip, starts, number))
 
     def tangent(self, vectors: Point) -> Point:
         """The part of `vectors` that is a point of this space."""

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from basar_jax.attacks.base import Attack, Motion, Reply, norm
 from basar_jax.attacks.space import Point, Space, inner, make_space
-from basar_jax.goal import Clip, Starts
+from basar_jax.goal import Clip, Starts, start_motion
 from basar_kinematics.vectors import mix
 
 TRUST = 0.15  # the longest step, as a share of the distance from the original
@@ -29,6 +29,8 @@ class Problem(NamedTuple):
 class State(NamedTuple):
     point: Point
     heard: Int[Array, ""]
+    held: Motion
+    holding: Bool[Array, ""]
     pending: Bool[Array, ""]
     done: Bool[Array, ""]
 
@@ -54,12 +56,18 @@ class WhiteBox(Attack):
         return Problem(space, jnp.linalg.inv(space.metric), extent, jnp.maximum(budget // legs, 1))
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> State:
-        origin = jnp.zeros_like(problem.space.body.angles.directions)
-        return State(origin, jnp.int32(0), jnp.array(False), jnp.array(False))
+        origin, no = jnp.zeros_like(problem.space.body.angles.directions), jnp.array(False)
+        return State(origin, jnp.int32(0), problem.space.body.original, no, no, no)
 
     def work(self, problem: Problem, state: State, starts: Starts) -> State:
-        start = problem.space.start(starts, state.heard // problem.leg - 1)
-        return state._replace(point=start, pending=jnp.array(False))
+        start, has = start_motion(problem.space.clip, starts, state.heard // problem.leg - 1)
+        point = problem.space.encode(
+            jnp.where(state.holding, state.held, start), has | state.holding
+        )
+        return state._replace(point=point, pending=jnp.array(False))
+
+    def hold(self, state: State, motion: Motion) -> State:
+        return state._replace(held=motion, holding=jnp.array(True), pending=jnp.array(True))
 
     def ask(self, problem: Problem, state: State) -> Motion:
         return problem.space.decode(state.point)
@@ -92,7 +100,9 @@ class WhiteBox(Attack):
 
         heard = state.heard + 1
         restart = (heard % problem.leg == 0) & (heard // problem.leg <= space.clip.usable)
-        return State(point + capped(across) - capped(along), heard, restart, state.done)
+        return state._replace(
+            point=point + capped(across) - capped(along), heard=heard, pending=restart
+        )
 
 
 def _ratio(a: Float[Array, ""], b: Float[Array, ""]) -> Float[Array, ""]:

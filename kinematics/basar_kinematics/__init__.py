@@ -14,7 +14,6 @@ from basar_kinematics.manifold import (
 from basar_kinematics.moves import decode, encode
 from basar_kinematics.nearest import nearest_pose
 from basar_kinematics.pose import Pose, forward_kinematics, inverse_kinematics
-from basar_kinematics.positions import project_positions
 from basar_kinematics.projection import project
 from basar_kinematics.rig import Rig
 from basar_kinematics.skeleton import Skeleton, bone_lengths
@@ -41,7 +40,6 @@ __all__ = [
     "nearest_pose",
     "on_manifold",
     "project",
-    "project_positions",
     "read_limits",
     "solve_angles",
 ]

@@ -12,13 +12,13 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from basar_kinematics.pose import split_bones, swings_of
 from basar_kinematics.rig import Layout, Rig, root_orientation
 from basar_kinematics.skeleton import Skeleton, bone_lengths
-from basar_kinematics.vectors import angle, to_vectors
+from basar_kinematics.vectors import angle, dot, safe_sqrt, to_vectors
 
 LENGTH_TOLERANCE = 5e-4
 """How far a bone's length may be off, as a share of it, beyond float32 rounding."""
 ANGLE_TOLERANCE = float(np.radians(1))
 """How far a swing or a bend may pass its limit, in radians."""
-ROUNDING = 4 * float(np.finfo(np.float32).eps)  # as a share of a joint's largest coordinate
+ROUNDING = 4 * float(np.finfo(np.float32).eps)  # as a share of a joint's distance from the origin
 
 
 class Limits(NamedTuple):
@@ -68,6 +68,7 @@ class Body(eqx.Module):
     Attributes:
         limits: The manifold's, widened to hold the clip.
         mask: The entries that may change.
+        lengths: The distance from each joint to its parent, hollow bones included.
         present: The joints that exist, frozen or not.
         turns: The bones that may turn.
         slides: The joints with a shift of their own: a root, whose shift moves the person's
@@ -81,6 +82,7 @@ class Body(eqx.Module):
     original: Float[Array, "frames joints channels"]
     mask: Bool[Array, "frames joints channels"]
     angles: Angles
+    lengths: Float[Array, "joints frames"]
     present: Bool[Array, "joints frames"]
     turns: Bool[Array, "joints frames"]
     slides: Bool[Array, "joints frames"]
@@ -123,9 +125,12 @@ def bind(
         jnp.minimum(given.bend_low, seen.bend_low),
         jnp.maximum(given.bend_high, seen.bend_high),
     )
+    lengths = bone_lengths(skeleton, original[..., : layout.dims]).T
     turns = (angles.lengths > 0) & ~pinned
     centre = weights / jnp.maximum(count, 1)
-    return Body(manifold, limits, original, mask, angles, present, turns, slides, centre, paths)
+    return Body(
+        manifold, limits, original, mask, angles, lengths, present, turns, slides, centre, paths
+    )
 
 
 def on_manifold(body: Body, motion: Float[Array, "frames joints channels"]) -> Bool[Array, ""]:
@@ -133,17 +138,23 @@ def on_manifold(body: Body, motion: Float[Array, "frames joints channels"]) -> B
 
     The tolerances are `LENGTH_TOLERANCE` and `ANGLE_TOLERANCE`.
     """
+    return conforms(body, motion, measure(body.manifold.rig, motion, body.present))
+
+
+def conforms(
+    body: Body, motion: Float[Array, "frames joints channels"], now: Angles
+) -> Bool[Array, ""]:
+    """`on_manifold`, for a motion that has been measured already."""
     layout, limits, was = body.layout, body.limits, body.angles
-    before, after = body.original[..., : layout.dims], motion[..., : layout.dims]
-    wanted, found = (bone_lengths(layout.skeleton, x) for x in (before, after))
-    slack = LENGTH_TOLERANCE * wanted + ROUNDING * jnp.abs(after).max(-1)
-    whole = (body.present & body.present[layout.skeleton.tails]).T
-    intact = jnp.all((jnp.abs(found - wanted) <= slack) | ~whole) & jnp.all(
-        jnp.where(body.mask, jnp.isfinite(motion), motion == body.original)
-    )
+    x = to_vectors(motion, layout.dims)
+    bones = x - x[:, layout.skeleton.tails]
+    error = jnp.abs(safe_sqrt(dot(bones, bones)) - body.lengths)
+    slack = LENGTH_TOLERANCE * body.lengths + ROUNDING * jnp.sqrt(dot(x, x))
+    whole = body.present & body.present[layout.skeleton.tails]
+    kept = jnp.where(body.mask, jnp.isfinite(motion), motion == body.original)
+    intact = jnp.all((error <= slack) | ~whole) & jnp.all(kept)
     if not layout.limited:
         return intact
-    now = measure(body.manifold.rig, motion, body.present)
     boxed = was.swing_known & ~layout.is_base[:, None]
     return (
         intact

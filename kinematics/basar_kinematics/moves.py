@@ -19,8 +19,8 @@ Motion = Float[Array, "frames joints channels"]
 
 def decode(body: Body, move: Vectors) -> Motion:
     """The motion that a move leads to, with the clip's bone lengths and within its limits."""
-    directions = turn(body.angles.directions, move * body.turns)
-    return rebuild(body, clamp(body, directions), move)
+    directions = clamp(body, turn(body.angles.directions, move * body.turns))
+    return displace(body, displacement(body, directions, move))
 
 
 def encode(body: Body, motion: Motion, has: Bool[Array, "joints frames"] | None = None) -> Vectors:
@@ -30,12 +30,20 @@ def encode(body: Body, motion: Motion, has: Bool[Array, "joints frames"] | None 
     """
     layout, tails = body.layout, body.layout.skeleton.tails
     present = body.present if has is None else body.present & has
-    positions, was = to_vectors(motion, layout.dims), body.angles.directions
+    positions = to_vectors(motion, layout.dims)
     directions, lengths = split_bones(layout, positions)
-    turned = jnp.stack(log_map(halfway(dot(directions, was), *reject(directions, was))))
+    known = present & present[tails] & (lengths > 0)
     moved = (positions - to_vectors(body.original, layout.dims)) * present
-    turns = body.turns & present & present[tails] & (lengths > 0)
-    return jnp.where(turns, reject(turned, was), shifts_of(body, moved))
+    return move_to(
+        body, jnp.where(known, directions, body.angles.directions), shifts_of(body, moved)
+    )
+
+
+def move_to(body: Body, directions: Vectors, shifts: Vectors) -> Vectors:
+    """The move that leads to these bone directions and shifts."""
+    was = body.angles.directions
+    turned = jnp.stack(log_map(halfway(dot(directions, was), *reject(directions, was))))
+    return jnp.where(body.turns, reject(turned, was), shifts)
 
 
 def tangent(body: Body, vectors: Vectors) -> Vectors:
@@ -51,11 +59,6 @@ def shifts_of(body: Body, moved: Vectors) -> Vectors:
     return jnp.where(skeleton.is_root[:, None], _centres(body, moved), own) * body.slides
 
 
-def rebuild(body: Body, directions: Vectors, shifts: Vectors) -> Motion:
-    """The positions with these bone directions and shifts. Frozen entries keep their bits."""
-    return displace(body, displacement(body, directions, shifts))
-
-
 def displacement(body: Body, directions: Vectors, shifts: Vectors) -> Vectors:
     """How far each joint moves. Summing changes, not bones, keeps small moves exact."""
     skeleton, was = body.layout.skeleton, body.angles
@@ -66,7 +69,7 @@ def displacement(body: Body, directions: Vectors, shifts: Vectors) -> Vectors:
 
 
 def displace(body: Body, moved: Vectors) -> Motion:
-    """The original with its movable entries moved."""
+    """The original with its movable entries moved. Frozen entries keep their bits."""
     dims, channels = body.layout.dims, body.original.shape[-1]
     change = jnp.pad(moved[:dims].T, ((0, 0), (0, 0), (0, channels - dims)))
     return jnp.where(body.mask, body.original + change, body.original)

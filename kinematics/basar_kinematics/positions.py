@@ -8,15 +8,18 @@ import numpy as np
 from jaxtyping import Array
 
 from basar_kinematics.manifold import Body
-from basar_kinematics.moves import Motion, Vectors, rebuild, shifts_of
+from basar_kinematics.moves import Motion, Vectors, move_to, shifts_of
 from basar_kinematics.vectors import dot, mix, to_vectors, unit
 
+ROUNDS = 12
 
-def project_positions(body: Body, motion: Motion, w: float = 1.0, rounds: int = 12) -> Motion:
+
+def move_on_positions(body: Body, motion: Motion, w: float) -> Vectors:
     """Minimise |x − motion|² + w·|ẍ − original̈|², with each bone at its original length.
 
     An augmented Lagrangian: each round takes accelerated gradient steps, then updates the
-    multipliers. The lengths are then set exactly. Bones that lack an end are not constrained.
+    multipliers. As a move, the answer keeps the lengths exactly. Bones that
+    lack an end are not constrained.
     """
     layout, was, dims = body.layout, body.angles, body.layout.dims
     moves = body.mask[..., 0].T
@@ -53,8 +56,8 @@ def project_positions(body: Body, motion: Motion, w: float = 1.0, rounds: int = 
         )
         return moved, excess(moved, multipliers)
 
-    moved, _ = jax.lax.fori_loop(0, rounds, one_round, (wanted, jnp.zeros_like(wanted)))
+    moved, _ = jax.lax.fori_loop(0, ROUNDS, one_round, (wanted, jnp.zeros_like(wanted)))
     change: Vectors = jnp.pad(moved, ((0, 3 - dims), (0, 0), (0, 0)))
     found = was.directions * was.lengths + change - change[:, layout.skeleton.tails]
     directions = jnp.where(dot(found, found) > 0, unit(found), was.directions)
-    return rebuild(body, directions, shifts_of(body, change))
+    return move_to(body, directions, shifts_of(body, change))

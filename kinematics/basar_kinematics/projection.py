@@ -3,12 +3,11 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from basar_kinematics.clamping import clamp
 from basar_kinematics.manifold import Body
-from basar_kinematics.moves import Motion, rebuild, shifts_of
+from basar_kinematics.moves import Motion, Vectors, decode, move_to, shifts_of
 from basar_kinematics.nearest import nearest_directions
 from basar_kinematics.pose import directions_of, split_bones, swings_of
-from basar_kinematics.positions import project_positions
+from basar_kinematics.positions import move_on_positions
 from basar_kinematics.rig import root_orientation
 from basar_kinematics.solver import solve_angles
 from basar_kinematics.vectors import conjugate, dot, exp_map, log_map, multiply, to_vectors
@@ -25,8 +24,13 @@ def project(body: Body, motion: Motion, w: float = 1.0, ik_steps: int = 1) -> Mo
         w: The weight of acceleration in Eq. 6.
         ik_steps: Gauss-Newton steps after the closed-form inverse kinematics.
     """
+    return decode(body, projecting_move(body, motion, w, ik_steps))
+
+
+def projecting_move(body: Body, motion: Motion, w: float, ik_steps: int = 1) -> Vectors:
+    """`project` as a move, before the bends are clamped."""
     if not body.layout.limited:
-        return project_positions(body, motion, w)
+        return move_on_positions(body, motion, w)
     layout, rig, was, limits = body.layout, body.manifold.rig, body.angles, body.limits
     roots, frames = layout.skeleton.roots, len(motion)
     target = to_vectors(jnp.where(body.mask, motion, body.original), layout.dims)
@@ -66,8 +70,7 @@ def project(body: Body, motion: Motion, w: float = 1.0, ik_steps: int = 1) -> Mo
     swings, free = solved[:count].reshape(swings.shape), solved[count:].reshape(free.shape)
 
     orientation = jnp.stack(multiply(was.orientation, exp_map(free[:3])))
-    directions = jnp.where(body.turns, directions_of(rig, orientation, swings), was.directions)
-    return rebuild(body, clamp(body, directions), shifts.at[:, roots].set(free[3:]))
+    return move_to(body, directions_of(rig, orientation, swings), shifts.at[:, roots].set(free[3:]))
 
 
 def steady(

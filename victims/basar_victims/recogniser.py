@@ -107,7 +107,7 @@ class Recogniser(eqx.Module):
 
     @property
     def cpu_chunk(self) -> int:
-        return max(1, min(64, round(NETWORKS[self.config.network].cpu_chunk / self.config.width)))
+        return NETWORKS[self.config.network].cpu_chunk
 
     def for_frames(self, frames: int) -> "Recogniser":
         """This recogniser, with absent people worked out once for clips of this length."""

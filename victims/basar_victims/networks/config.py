@@ -54,7 +54,7 @@ class Network:
         stem: From the network's input to one row per person.
         trunk: From rows to one feature vector each. Rows do not interact, except in training.
         head: From the mean feature vector of each clip's rows to logits.
-        cpu_chunk: The clips per call that a CPU answers fastest, at full width.
+        cpu_chunk: The clips per call that a CPU answers fastest.
     """
 
     stem: Callable[[Scope, Config, People], Array]

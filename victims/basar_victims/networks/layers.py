@@ -155,7 +155,15 @@ def temporal(
         return matrix.reshape(width, -1, taps).T, scope.weight(f"{name}.bias", (width,), 0.0)
 
     def apply(matrix: Array) -> Array:
-        return jnp.concatenate(windows(x, taps, stride, dilation), -1) @ matrix.reshape(-1, width)
+        if scope.training:  # on a CPU, a convolution's gradient is far slower than a product's
+            seen = jnp.concatenate(windows(x, taps, stride, dilation), -1)
+            return seen @ matrix.reshape(-1, width)
+        reach = dilation * (taps - 1) // 2
+        padding = (reach, reach), (0, 0)
+        axes = "NHWC", "HWIO", "NHWC"
+        return jax.lax.conv_general_dilated(
+            x, matrix[:, None], (stride, 1), padding, None, (dilation, 1), axes
+        )
 
     return affine(scope, name, weights, apply, norm)
 

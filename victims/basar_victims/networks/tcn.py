@@ -23,4 +23,4 @@ def linear_head(scope: Scope, config: Config, features: Array) -> Array:
     return pointwise(scope, "fc", features, config.classes, tail=())
 
 
-TCN = Network(_stem, _trunk, linear_head, cpu_chunk=64)
+TCN = Network(_stem, _trunk, linear_head, cpu_chunk=32)
