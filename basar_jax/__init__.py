@@ -1,7 +1,18 @@
 """Label-only attacks on skeleton-based action recognisers. Arrays in, arrays out."""
 
 from basar_jax.api import attack, run
-from basar_jax.attacks import ATTACKS, GMW, Arc, Attack, Boundary, HopSkipJump, WhiteBox
+from basar_jax.attacks import (
+    ATTACKS,
+    GMW,
+    MTS,
+    Arc,
+    Attack,
+    Boundary,
+    HopSkipJump,
+    Smart,
+    WhiteBox,
+    train_mts,
+)
 from basar_jax.driver import Result
 from basar_jax.goal import Starts
 from basar_jax.metrics import Metrics, evaluate
@@ -13,6 +24,7 @@ from basar_kinematics import Manifold, Skeleton, bind, fit_manifold
 __all__ = [
     "ATTACKS",
     "GMW",
+    "MTS",
     "Arc",
     "Attack",
     "Boundary",
@@ -21,6 +33,7 @@ __all__ = [
     "Metrics",
     "Result",
     "Skeleton",
+    "Smart",
     "Starts",
     "Status",
     "VictimError",
@@ -36,4 +49,5 @@ __all__ = [
     "predict",
     "random_exploration",
     "run",
+    "train_mts",
 ]

@@ -99,7 +99,9 @@ def _method(method: Attack | str, victim: Victim) -> Attack:
     if isinstance(method, str):
         if method not in ATTACKS:
             raise ValueError(f"unknown attack {method!r}: choose from {', '.join(ATTACKS)}")
-        method = ATTACKS[method]()
+        if ATTACKS[method].transfers:
+            raise ValueError(f"{method} needs a stand-in: pass Smart(surrogate) or train_mts(...)")
+        return _method(ATTACKS[method](), victim)
     if method.white_box and isinstance(victim, HostVictim):
         raise VictimError("runs outside JAX, but a white-box attack needs its gradients")
     return method

@@ -12,7 +12,7 @@ from basar_jax.attacks.base import Attack, Motion, Reply, norm
 from basar_jax.goal import UNTARGETED, Clip, Goal, Starts, pose_problem
 from basar_jax.metrics import Metrics, evaluate, frame_count
 from basar_jax.referee import Ledger, Rules, Status
-from basar_jax.subset import for_each, on_subset, select
+from basar_jax.subset import for_each, on_subset, select, skips_work
 from basar_jax.victim import Victim, VictimError, call, chunk_of, predict, read_labels
 from basar_kinematics import Manifold, bind, on_manifold
 
@@ -28,6 +28,7 @@ class Result(NamedTuple):
         queries: Every row that the victim was shown for the clip.
         unsteady: Whether the victim's answers changed, so that results were put to a vote.
         curve: The best l after each of `curve_queries`; infinite before the first success.
+        surrogate_success: For a transfer attack, whether its motion fooled the stand-in.
     """
 
     adversarial: Motions
@@ -39,6 +40,7 @@ class Result(NamedTuple):
     metrics: Metrics
     curve: Float[Array, "clips points"]
     curve_queries: Int[Array, "clips points"]
+    surrogate_success: Bool[Array, "clips"] | None
 
 
 class Batch(NamedTuple):
@@ -91,7 +93,8 @@ def begin(job: Job, batch: Batch) -> tuple[Cases, Search]:
         ledger = referee.open_ledger(job.rules, row.motions, row.goal, row.active, row.unsteady)
         return Cases(clip, problem, key), Search(method.init(problem, key), ledger)
 
-    return jax.vmap(one)(batch)
+    # A transfer attack's work differs widely from clip to clip, so on a CPU none waits for another.
+    return jax.lax.map(one, batch) if method.transfers and skips_work() else jax.vmap(one)(batch)
 
 
 def propose(job: Job, cases: Cases, search: Search) -> tuple[Search, Motions]:
@@ -154,6 +157,7 @@ def finish(job: Job, cases: Cases, search: Search) -> Result:
     ledgers, bodies = search.ledgers, cases.clips.body
     success = ledgers.status == Status.FOOLED
     adversarial = select(success, ledgers.best, bodies.original)
+    missed = ledgers.status == Status.NO_START
     answered = success | (ledgers.status == Status.MISCLASSIFIED)
     # An entry that the result cannot back (it won no vote, or gained a margin) is not reported.
     floor = jnp.where(success, ledgers.distance, jnp.inf)[:, None]
@@ -161,12 +165,13 @@ def finish(job: Job, cases: Cases, search: Search) -> Result:
         adversarial=adversarial,
         adversarial_label=jnp.where(answered, ledgers.answer, cases.clips.goal.label),
         success=success,
-        status=ledgers.status,
+        status=jnp.where(missed & job.method.transfers, Status.NO_TRANSFER, ledgers.status),
         queries=ledgers.queries,
         unsteady=ledgers.unsteady,
         metrics=jax.vmap(evaluate)(bodies, adversarial),
         curve=jnp.maximum(ledgers.curve, floor) / jax.vmap(frame_count)(bodies)[:, None],
         curve_queries=jnp.broadcast_to(job.rules.checkpoints, ledgers.curve.shape),
+        surrogate_success=cases.problems.fools_surrogate if job.method.transfers else None,
     )
 
 

@@ -44,6 +44,8 @@ class Status(enum.IntEnum):
     """The best motion did not fool the victim when it was asked again."""
     VICTIM_ERROR = 5
     """The victim answered NaN, or a label that is no class number."""
+    NO_TRANSFER = 6
+    """A transfer attack's one motion did not fool the victim."""
 
 
 @dataclass(frozen=True)

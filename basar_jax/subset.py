@@ -1,5 +1,6 @@
 """Run a costly stage on only those clips of a batch that need it."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -37,7 +38,7 @@ def on_subset(
 ) -> Tree:
     """Replace `values` by `stage(given, values)` where `need` holds, `chunk` clips at a time."""
     clips = len(need)
-    chunk = min(chunk, clips)
+    chunk = math.ceil(clips / math.ceil(clips / chunk))  # as even as can be, to waste few rows
     if not skips_work() and chunk == clips:
         return select(need, stage(given, values), values)
     (order,) = jnp.nonzero(need, size=clips + -clips % chunk, fill_value=clips)

@@ -24,6 +24,10 @@ class VictimError(ValueError):
     """The victim raised, or answered with something that is neither labels nor scores."""
 
 
+class SurrogateError(ValueError):
+    """The same, of a transfer attack's surrogate."""
+
+
 def read_labels(answer: Any, rows: int, xp: ModuleType = jnp) -> Any:
     """The labels in a victim's answer about `rows` motions; `NO_LABEL` where there is none."""
     expected = f"labels ({rows},) or scores ({rows}, classes)"

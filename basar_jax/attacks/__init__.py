@@ -1,20 +1,24 @@
 """The attacks, by name."""
 
-from collections.abc import Callable
+from typing import Any
 
 from basar_jax.attacks.arc import Arc
 from basar_jax.attacks.base import Attack, Reply
 from basar_jax.attacks.boundary import Boundary
 from basar_jax.attacks.gmw import GMW
 from basar_jax.attacks.hopskipjump import HopSkipJump
+from basar_jax.attacks.mts import MTS, train_mts
+from basar_jax.attacks.smart import Smart
 from basar_jax.attacks.whitebox import WhiteBox
 
-ATTACKS: dict[str, Callable[..., Attack]] = {
+ATTACKS: dict[str, Any] = {
     "arc": Arc,
     "gmw": GMW,
     "boundary": Boundary,
     "hopskipjump": HopSkipJump,
     "whitebox": WhiteBox,
+    "smart": Smart,
+    "mts": MTS,
 }
 DEFAULT_ATTACK = "arc"
 
@@ -22,10 +26,13 @@ __all__ = [
     "ATTACKS",
     "DEFAULT_ATTACK",
     "GMW",
+    "MTS",
     "Arc",
     "Attack",
     "Boundary",
     "HopSkipJump",
     "Reply",
+    "Smart",
     "WhiteBox",
+    "train_mts",
 ]

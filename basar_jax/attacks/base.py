@@ -39,6 +39,9 @@ class Attack(eqx.Module):
     start: eqx.AbstractVar[str]
     """How starts are ordered: "nearest" or "random"."""
     white_box: ClassVar[bool] = False
+    """Whether each reply must have the victim's margin and gradient."""
+    transfers: ClassVar[bool] = False
+    """Whether `prepare` makes the motion on a stand-in for the victim. See `Transfer`."""
 
     def __check_init__(self) -> None:
         if self.start not in ("nearest", "random"):

@@ -20,6 +20,7 @@ COMMANDS = {
     "report": "write the report on a run or a sweep",
     "train": "train a recogniser",
     "convert": "convert a data set, or a run's results, to another format",
+    "study": "build perceptual studies from finished runs, and score the answers",
 }
 
 

@@ -20,7 +20,8 @@ from basar_experiments.errors import naming
 from basar_experiments.files import fingerprint
 from basar_experiments.settings import Settings
 from basar_jax.driver import Search
-from basar_jax.victim import NO_LABEL, HostVictim, Victim, VictimError
+from basar_jax.referee import MIN_QUERIES
+from basar_jax.victim import NO_LABEL, HostVictim, SurrogateError, Victim, VictimError
 from basar_kinematics import Manifold, fit_manifold, read_limits
 from basar_victims import Inputs, load_victim
 from basar_victims.loading import Loaded
@@ -29,7 +30,7 @@ NO_LABEL_CAUSE = "returned NaN, or a label that is no class number"
 
 # The cells of a sweep share their data and victims, and with them their compiled code.
 _dataset = lru_cache(maxsize=1)(read_dataset)
-_victim = lru_cache(maxsize=1)(load_victim)
+_victim = lru_cache(maxsize=2)(load_victim)
 _host = lru_cache(maxsize=1)(basar_jax.host_victim)
 _predict = eqx.filter_jit(basar_jax.predict)
 
@@ -44,9 +45,16 @@ def _data_fingerprint(data: Dataset) -> str:
     return fingerprint(data.files)
 
 
+@lru_cache(maxsize=1)
+def _student(experiment: "Experiment", labels: tuple[int, ...]) -> basar_jax.MTS:
+    answered = experiment.starts._replace(labels=jnp.array(labels))
+    key = jax.random.key(experiment.settings.seed % 2**31)
+    return basar_jax.train_mts(answered, np.unique(experiment.targets).tolist(), key)
+
+
 def forget() -> None:
     """Let go of what was loaded, so that files are read anew."""
-    for cache in (_dataset, _victim, _host, _fitted, _data_fingerprint):
+    for cache in (_dataset, _victim, _host, _fitted, _data_fingerprint, _student):
         cache.cache_clear()
 
 
@@ -83,21 +91,37 @@ class Experiment:
 
     @cached_property
     def loaded(self) -> Loaded:
+        with naming(self.victim_flag):
+            return self._load(self.settings.victim)
+
+    @cached_property
+    def surrogate(self) -> Loaded | None:
+        if self.settings.surrogate is None:
+            return None
+        with naming(f"--surrogate={self.settings.surrogate}"):
+            if not (loaded := self._load(self.settings.surrogate)).traceable:
+                raise ValueError("it runs outside JAX, but a surrogate must have gradients")
+        return loaded
+
+    def _load(self, text: str) -> Loaded:
         data, settings = self.data, self.settings
         frames, _, channels = data.shape
         python = settings.python or sys.executable
-        inputs = Inputs(
-            data.skeleton, frames, channels, data.prepared, settings.layout, python, self.timeout
+        loaded = _victim(
+            text,
+            Inputs(
+                data.skeleton,
+                frames,
+                channels,
+                data.prepared,
+                settings.layout,
+                python,
+                self.timeout,
+            ),
         )
-        with naming(self.victim_flag):
-            loaded = _victim(settings.victim, inputs)
-            for i, (theirs, ours) in enumerate(
-                zip(loaded.classes or (), data.classes, strict=False)
-            ):
-                if theirs != ours and str(i) not in (theirs, ours):
-                    raise ValueError(
-                        f"the model's class {i} is {theirs!r}, but the data's is {ours!r}"
-                    )
+        for i, (theirs, ours) in enumerate(zip(loaded.classes or (), data.classes, strict=False)):
+            if theirs != ours and str(i) not in (theirs, ours):
+                raise ValueError(f"the model's class {i} is {theirs!r}, but the data's is {ours!r}")
         return loaded
 
     @property
@@ -119,9 +143,20 @@ class Experiment:
         return manifold
 
     @cached_property
-    def starts(self) -> basar_jax.Starts:
-        one_class = self.settings.target not in (None, "random")
+    def example_rows(self) -> Rows:
+        """The training clips that the attack starts from, or learns from."""
+        settings = self.settings
+        one_class = settings.target not in (None, "random") and not settings.transfers
         rows = selection.examples(self.data, int(self.targets[0]) if one_class else None)
+        if settings.attack == "mts":  # each costs a query, which is charged to the clips
+            return selection.sample(
+                self.data, rows, max(1, len(self.rows) * (settings.queries - MIN_QUERIES)), 0
+            )
+        return rows
+
+    @cached_property
+    def starts(self) -> basar_jax.Starts:
+        rows = self.example_rows
         with naming(self.settings.data):
             positions, mask = self.data.take(rows)
         parts = positions, self.data.labels[rows], None if mask.all() else mask
@@ -134,7 +169,18 @@ class Experiment:
             "data": _data_fingerprint(self.data),
             "victim": fingerprint(self.loaded.files),
             "limits": fingerprint(limits),
+            "surrogate": fingerprint(self.surrogate.files if self.surrogate else ()),
         }
+
+    def method(self, distilled: list[int]) -> basar_jax.Attack:
+        """The attack. `distilled` is what the victim said about the examples, if it is `mts`."""
+        settings = self.settings
+        if settings.attack == "mts":
+            return _student(self, tuple(distilled))
+        given = settings.given() | (
+            {"surrogate": self.surrogate.function} if self.surrogate else {}
+        )
+        return basar_jax.ATTACKS[settings.attack](**given)
 
     def labels_of(self, rows: Rows) -> np.ndarray:
         """What the victim says about these clips."""
@@ -160,7 +206,7 @@ class Experiment:
     def attack(
         self,
         shard: int,
-        unsteady: bool,
+        plan: dict[str, Any],
         resume: Callable[[Search], Search],
         watch: Callable[[Search], None],
     ) -> dict[str, np.ndarray]:
@@ -193,18 +239,20 @@ class Experiment:
                 manifold=manifold,
                 key=keys,
                 starts=starts,
-                method=settings.method(),
+                method=self.method(plan["distilled"]),
                 queries=settings.queries,
                 target=self.targets[filled],
                 mask=mask,
                 votes=settings.votes,
                 chunk=settings.chunk,
                 active=np.arange(size) < len(places),
-                unsteady=unsteady,
+                unsteady=plan["unsteady"],
                 devices=devices,
                 resume=resume,
                 watch=check,
             )
+        except SurrogateError as error:
+            raise ValueError(f"--surrogate={settings.surrogate}: {error}") from error
         except VictimError as error:
             raise ValueError(f"{self.victim_flag}: {error}") from error
         given = {
@@ -218,6 +266,8 @@ class Experiment:
             "body_size": body_sizes(motions, mask, data.skeleton),
         }
         columns = given | _columns(result, manifold)
+        each, extra = divmod(len(plan["distilled"]), len(self.rows))
+        columns["queries"] = columns["queries"] + each + (filled < extra)
         return {key: np.asarray(column)[: len(places)] for key, column in columns.items()}
 
 
@@ -225,7 +275,7 @@ def _columns(result: basar_jax.Result, manifold: Manifold) -> dict[str, Any]:
     """A result under the names of `results.npz`. What was not measured is NaN, never 0."""
     columns = jax.tree.map(np.asarray, result._asdict())
     metrics, status = columns.pop("metrics")._asdict(), columns["status"]
-    del columns["curve_queries"]
+    columns = {k: v for k, v in columns.items() if v is not None and k != "curve_queries"}
     on_manifold = metrics.pop("on_manifold") & columns["success"]
     measured = columns["success"] | (status == basar_jax.Status.MISCLASSIFIED)
     columns |= {

@@ -32,7 +32,12 @@ OWN_FILES = (
     "sweep.json",
     "shards",
 )
-BY_CONTENT = ("data", "victim", "limits")  # these may move, so their files are compared instead
+BY_CONTENT = (
+    "data",
+    "victim",
+    "surrogate",
+    "limits",
+)  # these may move, so their files are compared instead
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,14 @@ def plan(
         if expect_accuracy is not None:
             check_expected(clean, expect_accuracy)
         if record is None:
+            distils = experiment.settings.attack == "mts"
             record = {
                 "format_version": FORMAT_VERSION,
                 "settings": settings,
                 "fingerprints": fingerprints,
+                "distilled": experiment.labels_of(experiment.example_rows).tolist()
+                if distils
+                else [],
             } | clean
             write_json(folder.path / "plan.json", record)
     return record
@@ -84,7 +88,7 @@ def _attack_shard(
 
     try:
         columns = experiment.attack(
-            shard, record["unsteady"], lambda fresh: folder.restore_state(shard, fresh), watch
+            shard, record, lambda fresh: folder.restore_state(shard, fresh), watch
         )
         seconds = np.full(len(columns["names"]), (time.monotonic() - began) / len(columns["names"]))
         folder.save_shard(shard, columns | {"seconds": seconds})

@@ -19,6 +19,7 @@ class Settings:
     frames: int | None = None
     protocol: str = "xsub"
     attack: str = DEFAULT_ATTACK
+    surrogate: str | None = None
     queries: int = DEFAULT_QUERIES
     target: str | None = None
     clips: tuple[str, ...] | None = None
@@ -39,15 +40,14 @@ class Settings:
     weights: tuple[float, ...] | None = None
     w: float | None = None
 
-    def method(self) -> basar_jax.Attack:
-        """The attack, with those of its own settings that were given."""
-        return basar_jax.ATTACKS[self.attack](
-            **{
-                name: getattr(self, name)
-                for name in own_settings(self.attack)
-                if getattr(self, name) is not None
-            }
-        )
+    @property
+    def transfers(self) -> bool:
+        return basar_jax.ATTACKS[self.attack].transfers
+
+    def given(self) -> dict[str, Any]:
+        """Those of the attack's own settings that have a value."""
+        values = {name: getattr(self, name) for name in own_settings(self.attack)}
+        return {name: value for name, value in values.items() if value is not None}
 
 
 class Options(NamedTuple):

@@ -33,6 +33,9 @@ def summarise(results: Mapping[str, np.ndarray]) -> dict[str, Any]:
         "statuses": dict(Counter(status.tolist()).most_common()),
         "success_rate": _mean(success[attacked]),
         **{name: _mean(results[name][success]) for name in METRICS},
+        "surrogate_success_rate": _mean(
+            results.get("surrogate_success", success * np.nan)[attacked]
+        ),
         "l_geometric": _mean(results["l"][success], geometric=True),
         "queries": int(results["queries"].sum()),
         "most_queries": int(results["queries"].max()),

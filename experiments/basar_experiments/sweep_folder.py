@@ -32,7 +32,7 @@ def cell_names(cells: Sequence[Settings]) -> list[str]:
         parts = (
             Path(cell.data).resolve().stem,
             victim_name(cell.victim),
-            cell.attack,
+            cell.attack + (f"-{victim_name(cell.surrogate)}" if cell.surrogate else ""),
             target,
             f"seed{cell.seed}",
         )
@@ -42,7 +42,9 @@ def cell_names(cells: Sequence[Settings]) -> list[str]:
         )
 
     def digest(cell: Settings) -> str:
-        return hashlib.sha256(repr((cell.data, cell.victim, cell.target)).encode()).hexdigest()[:8]
+        return hashlib.sha256(
+            repr((cell.data, cell.victim, cell.surrogate, cell.target)).encode()
+        ).hexdigest()[:8]
 
     counts = Counter(plain(cell).lower() for cell in cells)
     return [plain(c) if counts[plain(c).lower()] == 1 else f"{plain(c)}_{digest(c)}" for c in cells]

@@ -43,7 +43,7 @@ def _rotation(a: Float[Array, "3"], axis: int) -> Float[Array, "3 3"]:
     return jnp.eye(3) + jnp.sin(angle) * k + (1 - jnp.cos(angle)) * (k @ k)
 
 
-def bone_stream(x: Clip, parents: tuple[int, ...]) -> Clip:
+def bone_stream(x: Float[Array, "*batch joints channels"], parents: tuple[int, ...]) -> Array:
     """Each joint less its parent, in every channel."""
     return x - x[..., Skeleton(parents).tails, :]
 

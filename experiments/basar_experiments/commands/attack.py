@@ -92,6 +92,7 @@ def show_clean(record: dict[str, Any], prefix: str = "") -> None:
 
 def show_summary(record: dict[str, Any]) -> None:
     summary = record["summary"]
+    on_surrogate = summary["surrogate_success_rate"]
     fooled = summary["statuses"].get("fooled", 0)
     terminal.table(
         ("", "value"),
@@ -101,6 +102,11 @@ def show_summary(record: dict[str, Any]) -> None:
             (
                 f"success ({fooled} of {summary['attacked']} attacked)",
                 show("success_rate", summary["success_rate"]),
+            ),
+            *(
+                [("success on the surrogate", show("success_rate", on_surrogate))]
+                if on_surrogate is not None
+                else []
             ),
             *((title, show(name, summary[name])) for name, title in METRICS.items()),
             ("queries in all", f"{summary['queries']:,}"),

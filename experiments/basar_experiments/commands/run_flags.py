@@ -14,7 +14,7 @@ from basar_jax import ATTACKS, GMW
 from basar_jax.referee import MAX_QUERIES, MIN_QUERIES
 from basar_victims import Inputs
 
-AXES = ("data", "victim", "attack", "target", "seed")  # what a sweep may repeat
+AXES = ("data", "victim", "attack", "surrogate", "target", "seed")  # what a sweep may repeat
 WALK_ONLY = ("iterations", "epsilon", "trunk_weight", "weights", "w")
 
 
@@ -35,6 +35,7 @@ def define(values: flags.FlagValues) -> None:
     text("out", "The folder for the results.")
     axis(flags.DEFINE_multi_enum, "attack", "The attack.", list(ATTACKS))
     count("queries", "The budget for each clip.", lower_bound=MIN_QUERIES, upper_bound=MAX_QUERIES)
+    texts("surrogate", "smart: the model to attack in the victim's place, as KIND:WHERE.")
     texts("target", "The class to reach: a name, a number, random or none.")
     flag(flags.DEFINE_list, "clips", "The names of the clips to attack.")
     count("limit", "Attack a seeded sample of this many clips.")
@@ -87,6 +88,11 @@ def cells(values: flags.FlagValues) -> list[Settings]:
     if values.weights is not None:
         given["weights"] = _weights(values.weights)
     given["target"] = [None if target == "none" else target for target in values.target or [None]]
+    if ("smart" in values.attack) != bool(values.surrogate):
+        raise flags.Error("--attack=smart and --surrogate go together")
+    if "mts" in values.attack and not any(given["target"]):
+        raise flags.Error("--attack=mts needs a --target")
+    given["surrogate"] = values.surrogate or [None]
     for name in WALK_ONLY:
         if given[name] is not None and not any(name in own_settings(a) for a in values.attack):
             raise flags.Error(f"--{name} is a setting of --attack=gmw")
@@ -94,10 +100,15 @@ def cells(values: flags.FlagValues) -> list[Settings]:
     found = []
     for chosen in itertools.product(*(dict.fromkeys(given[name]) for name in AXES)):
         cell: dict[str, Any] = given | dict(zip(AXES, chosen, strict=True))
-        cell |= {name: None for name in WALK_ONLY if name not in own_settings(cell["attack"])}
+        cell |= {
+            name: None
+            for name in (*WALK_ONLY, "surrogate")
+            if name not in own_settings(cell["attack"])
+        }
         cell["project"] &= "project" in own_settings(cell["attack"])
-        found.append(Settings(**cell))
-    return found
+        if cell["attack"] != "mts" or cell["target"] is not None:
+            found.append(Settings(**cell))
+    return list(dict.fromkeys(found))
 
 
 def shared(values: flags.FlagValues) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from basar_experiments.report.scenes import MOST_FRAMES, Scene, for_player, scen
 from basar_experiments.report.statistics import Best
 from basar_experiments.run_folder import RunFolder
 from basar_experiments.summary import show
+from basar_jax import ATTACKS
 
 PLAYER_CLIPS, PLAYER_BYTES = 60, 8_000_000
 LISTED = 100  # rows of any list of clips on the page; the rest are in clips.csv
@@ -78,6 +79,7 @@ def _question(runs: Sequence[Run], victims: dict[str, Best]) -> dict[str, Any]:
     curves = {
         f"{own[0].victim}, {own[0].attack}, budget {own[0].settings['queries']}": own
         for own in alike
+        if not ATTACKS[own[0].settings["attack"]].transfers  # one query has no curve
     }
     falls = {name: statistics.convergence(own) for name, own in curves.items()}
     return {

@@ -10,6 +10,7 @@ import numpy as np
 
 from basar_experiments.errors import naming
 from basar_experiments.run_folder import RunFolder
+from basar_experiments.settings import own_settings
 from basar_experiments.sweep_folder import listed_cells, victim_name
 from basar_jax import ATTACKS
 
@@ -37,12 +38,14 @@ class Run:
 
     @property
     def white_box(self) -> bool:
-        return ATTACKS[self.settings["attack"]]().white_box
+        return ATTACKS[self.settings["attack"]].white_box
 
     @property
     def attack(self) -> str:
         name = self.settings["attack"]
-        projects = ATTACKS[name]().project
+        if self.settings["surrogate"]:
+            return f"{name} from {victim_name(self.settings['surrogate'])}"
+        projects = "project" in own_settings(name)
         return name + (" --noproject" if projects and not self.valid else "")
 
     @property

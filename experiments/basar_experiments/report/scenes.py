@@ -15,6 +15,8 @@ from basar_kinematics.rig import Layout
 
 MOST_FRAMES = 150
 DEFAULT_FPS = 30.0
+ROOM = 1.12  # a clip is framed by its original, with this much room for the change
+UPRIGHT_FROM = 32  # clips
 MISSING = -32768
 
 
@@ -29,24 +31,29 @@ class Scene(NamedTuple):
 
 
 def scenes_of(run: Run, rows: Sequence[int]) -> list[Scene]:
+    """These rows' scenes. Which way is up is always judged on the run's first clips."""
     results, dims = run.folder.results, run.record["data"]["dims"]
     with naming(results.path):
+        chosen = [*rows, *range(min(UPRIGHT_FROM, len(run.columns["names"])))]
         before, after, mask = (
-            results[key][list(rows)][..., :dims] for key in ("original", "adversarial", "mask")
+            results[key][chosen][..., :dims] for key in ("original", "adversarial", "mask")
         )
     skeleton = Skeleton(run.columns["parents"])
     present = np.asarray(presence_in(Layout(skeleton, dims), before, mask))
     motions = np.pad(np.stack([before, after], 1), [(0, 0)] * 4 + [(0, 3 - dims)])
-    motions = motions @ upright(motions[:, 0], present, skeleton, dims).T
+    motions = (
+        motions[: len(rows)]
+        @ upright(motions[len(rows) :, 0], present[len(rows) :], skeleton, dims).T
+    )
     scenes = []
-    for pair, there in zip(motions, present, strict=True):
+    for pair, there in zip(motions, present, strict=False):
         used = np.flatnonzero(there.any(1)) if there.any() else np.zeros(1, int)
         stride = -(-(used[-1] + 1 - used[0]) // MOST_FRAMES)
         frames = slice(used[0], used[-1] + 1, stride)
         pair, there = pair[:, frames], there[frames]
-        points = pair[:, there].reshape(-1, 3) if there.any() else np.zeros((1, 3))
+        points = pair[0, there] if there.any() else np.zeros((1, 3))
         centre = (points.min(0) + points.max(0)) / 2
-        pair = (pair - centre) / (np.linalg.norm(points - centre, axis=1).max() or 1)
+        pair = (pair - centre) / (ROOM * np.linalg.norm(points - centre, axis=1).max() or 1)
         fps = (run.record["data"]["fps"] or DEFAULT_FPS) / stride
         scenes.append(Scene(pair, there, skeleton.parents, dims == 2, float(fps)))
     return scenes
@@ -88,13 +95,12 @@ def upright(
     return np.stack([across, up, np.cross(across, up)])
 
 
-def for_player(scene: Scene, which: Sequence[int] = (0, 1)) -> dict[str, Any]:
+def for_player(scene: Scene) -> dict[str, Any]:
     """A scene as `player.js` reads it: each motion as 16-bit integers."""
-    numbers = np.where(scene.present[..., None], np.rint(scene.motions * 32767), MISSING).astype(
-        "<i2"
-    )
+    scaled = np.rint(scene.motions.clip(-1, 1) * 32767)
+    numbers = np.where(scene.present[..., None], scaled, MISSING).astype("<i2")
     return {
-        "motions": [base64.b64encode(numbers[i].tobytes()).decode() for i in which],
+        "motions": [base64.b64encode(motion.tobytes()).decode() for motion in numbers],
         "parents": scene.parents,
         "flat": scene.flat,
         "fps": scene.fps,

@@ -181,3 +181,12 @@ def gather_joints(edges: Float[Array, "graphs joints joints"], x: Features) -> F
     rows = edges.swapaxes(0, 1).reshape(-1, edges.shape[-1])
     near = jnp.matmul(jnp.broadcast_to(rows, (*x.shape[:2], *rows.shape)), x)
     return near.reshape(*x.shape[:3], -1)
+
+
+def batch_norm_by_person(
+    scope: Scope, name: str, x: Float[Array, "clips people frames joints channels"]
+) -> Array:
+    """Standardise the input, with statistics for each person, joint and channel."""
+    by_frame = x.swapaxes(1, 2)
+    normed = batch_norm(scope, name, by_frame.reshape(*by_frame.shape[:2], -1))
+    return normed.reshape(by_frame.shape).swapaxes(1, 2)

@@ -14,6 +14,7 @@ from basar_victims.networks.layers import (
     Scope,
     affine,
     batch_norm,
+    batch_norm_by_person,
     gather_joints,
     pointwise,
     temporal,
@@ -86,9 +87,7 @@ def _g3d(
 
 
 def _stem(scope: Scope, config: Config, x: People) -> Array:
-    by_frame = x.swapaxes(1, 2)  # each person has statistics of their own
-    normed = batch_norm(scope, "data_bn", by_frame.reshape(*by_frame.shape[:2], -1))
-    return normed.reshape(by_frame.shape).swapaxes(1, 2)
+    return batch_norm_by_person(scope, "data_bn", x)
 
 
 def _trunk(scope: Scope, config: Config, x: Features) -> Array:

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN = .venv/bin
+# PyTorch is needed for the tests only. Pinned, it is the version that they are run with.
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/installed
+	$(BIN)/basar demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/installed-dev
+	$(BIN)/pip install -q -e '.[bench]'
+	$(BIN)/python -m benchmarks
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install -q -e '.[dev]' '$(TORCH)'
+	touch $@

@@ -1,0 +1,58 @@
+"use strict";
+// Runs a participant through the trials. The page knows nothing of what the choices mean.
+
+const study = JSON.parse(document.getElementById("study-data").textContent);
+const element = (id) => document.getElementById(id);
+const VIEW = { yaw: 0.6, pitch: 0.15 };
+const PAUSE = 0.08; // blank time between two plays, as a share of one
+const participant = Array.from(crypto.getRandomValues(new Uint32Array(2)), (n) => n.toString(16)).join("");
+const choices = [];
+
+function show(section) {
+  for (const id of ["welcome", "trial", "end"]) element(id).hidden = id !== section;
+}
+
+function next() {
+  if (choices.length === study.trials.length) return finish();
+  const trial = study.trials[choices.length];
+  const scene = decodeScene(trial.scene);
+  const buttons = trial.options.map((text, choice) =>
+    Object.assign(document.createElement("button"), {
+      textContent: text,
+      disabled: true,
+      onclick: () => { choices.push(choice); next(); },
+    }),
+  );
+  element("options").replaceChildren(...buttons);
+  element("progress").textContent = `Trial ${choices.length + 1} of ${study.trials.length}`;
+  show("trial");
+
+  // Time only passes while frames are drawn, so a hidden tab misses nothing.
+  let last, elapsed = 0;
+  requestAnimationFrame(function tick(now) {
+    elapsed += Math.min(now - (last ?? now), 100) / 1000;
+    last = now;
+    const period = study.seconds * (1 + PAUSE);
+    const over = elapsed >= period * (study.plays - 1) + study.seconds;
+    const time = elapsed % period;
+    document.querySelectorAll("canvas").forEach((canvas, motion) => {
+      const layers = over || time >= study.seconds ? [] : [[motion, "#1d2329"]];
+      drawScene(canvas, scene, layers, Math.floor(time * scene.fps) % scene.frames, VIEW);
+    });
+    if (over) buttons.forEach((button) => { button.disabled = false; });
+    else requestAnimationFrame(tick);
+  });
+}
+
+function finish() {
+  const answers = { format_version: study.format_version, study: study.study, participant, choices };
+  element("save").href = URL.createObjectURL(new Blob([JSON.stringify(answers)], { type: "application/json" }));
+  element("save").download = `answers-${participant}.json`;
+  element("save").onclick = () => { window.onbeforeunload = null; };
+  show("end");
+}
+
+element("begin").onclick = () => {
+  window.onbeforeunload = (event) => event.preventDefault();
+  next();
+};

@@ -1,0 +1,81 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+# Most of the suite's time is compiling, so it optimises little and shares what it has compiled.
+os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_backend_optimization_level=0"
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    CACHE = tempfile.TemporaryDirectory(prefix="basar-tests-")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = CACHE.name
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+
+import jax
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import toy
+from basar_experiments import cli
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the folder of reference data is absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def hdm05(shared):
+    return dict(np.load(shared / "bench" / "hdm05.npz"))
+
+
+@pytest.fixture(scope="session")
+def files(tmp_path_factory):
+    return toy.write_files(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture
+def basar(capfd):
+    """Run a command in this process. It must succeed, or fail with one line that has `error`."""
+
+    def run(*arguments, error=None):
+        status = cli.main([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        if error is None:
+            assert status == 0, err
+            return out + err
+        assert status != 0
+        assert "Traceback" not in err
+        (line,) = (line for line in err.splitlines() if line.startswith("error: "))
+        for word in [error] if isinstance(error, str) else error:
+            assert word in line
+        return line
+
+    return run
+
+
+@pytest.fixture
+def compilations():
+    """The names of the functions that JAX lowers for compiling during a test."""
+    names = []
+
+    def listen(event, seconds, fun_name="", **_):
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        assert not os.environ.get("CI"), "CI must have Chromium"
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

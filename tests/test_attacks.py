@@ -1,0 +1,160 @@
+"""The contract that every attack keeps."""
+
+from functools import cache
+
+import jax
+import numpy as np
+import pytest
+
+import basar_jax
+import toy
+from basar_jax import GMW, Arc, Boundary, HopSkipJump, Status, WhiteBox
+
+# With each attack, how far above the linear victim's known optimum it may end at 300 queries.
+METHODS = {
+    "arc": (Arc(), 1.35),
+    "arc-free": (Arc(project=False), 1.35),
+    "gmw": (GMW(), 1.6),
+    "gmw-free": (GMW(project=False), 1.6),
+    "boundary": (Boundary(), 1.6),
+    "hopskipjump": (HopSkipJump(), 1.6),
+    "whitebox": (WhiteBox(), 1.2),
+    "whitebox-free": (WhiteBox(project=False), 1.01),
+}
+X, Y = toy.X[toy.CLIPS], toy.Y[toy.CLIPS]
+every_attack = pytest.mark.parametrize("name", METHODS)
+
+
+def attack(name, **options):
+    method, recorder = METHODS[name][0], toy.Recorder()
+    return toy.run(toy.scores if method.white_box else recorder.victim, method, **options), recorder
+
+
+plain = cache(attack)
+
+
+def test_the_suite_covers_every_searching_attack():
+    assert {type(method) for method, _ in METHODS.values()} == {
+        kind for kind in basar_jax.ATTACKS.values() if not kind.transfers
+    }
+
+
+@every_attack
+def test_it_ends_near_the_known_optimum_and_never_below(name):
+    result, _ = plain(name)
+    assert result.success.all()
+    np.testing.assert_array_equal(
+        toy.scores(result.adversarial).argmax(1), result.adversarial_label
+    )
+    assert (result.adversarial_label != Y).all()
+    distance = np.linalg.norm((result.adversarial - X).reshape(4, -1), axis=1)
+    ratio = distance / [toy.optimum(x, y) for x, y in zip(X, Y, strict=True)]
+    assert ratio.min() > 1
+    assert ratio.mean() < METHODS[name][1]
+    np.testing.assert_allclose(result.metrics.l, distance / 12, rtol=1e-5)
+
+
+@every_attack
+def test_its_curve_falls_to_its_result(name):
+    result, _ = plain(name)
+    assert (result.curve[:, 1:] <= result.curve[:, :-1]).all()
+    np.testing.assert_allclose(result.curve[:, -1], result.metrics.l, rtol=1e-5)
+    assert result.curve_queries[0, -1] == 300
+
+
+@every_attack
+def test_results_are_valid_exactly_when_it_projects(name):
+    result, _ = plain(name)
+    kept = (
+        np.abs(
+            toy.lengths(result.adversarial, toy.DATA.skeleton.parents)
+            - toy.lengths(X, toy.DATA.skeleton.parents)
+        ).max((1, 2))
+        < 1e-5
+    )
+    assert (kept == METHODS[name][0].project).all()
+    np.testing.assert_array_equal(result.metrics.on_manifold, kept)
+
+
+@pytest.mark.parametrize("name", [name for name in METHODS if "whitebox" not in name])
+def test_the_victim_sees_exactly_the_rows_charged_and_the_saved_array(name):
+    result, recorder = plain(name)
+    assert len(recorder.rows) == result.queries.sum()
+    assert result.queries.max() <= 300
+    assert np.isfinite(recorder.rows).all()
+    for saved in result.adversarial:
+        assert (recorder.rows == saved).all((1, 2, 3)).any()
+
+
+@every_attack
+def test_a_mixed_batch_gets_a_status_for_each_clip(name):
+    pool = toy.X[toy.TRAIN], np.where(toy.Y[toy.TRAIN] == 4, 3, toy.Y[toy.TRAIN])  # no class 4
+    result, _ = attack(
+        name, labels=np.array([0, 2, 2, 3]), target=np.array([5, 0, 2, 4]), starts=pool
+    )
+    last = Status.FOOLED if "whitebox" in name else Status.NO_START  # gradients need no start
+    assert result.status.tolist() == [
+        Status.FOOLED,
+        Status.MISCLASSIFIED,
+        Status.ALREADY_TARGET,
+        last,
+    ]
+    assert toy.scores(result.adversarial[:1]).argmax() == 5
+    np.testing.assert_array_equal(result.adversarial[~result.success], X[~result.success])
+    assert result.adversarial_label[1] == 1
+
+
+@every_attack
+def test_a_clip_does_not_depend_on_its_neighbours_or_its_place(name):
+    keys = jax.random.split(jax.random.key(0), 4)
+    other, _ = attack(
+        name, rows=np.array([toy.CLIPS[1], 5, 4, toy.CLIPS[0]]), key=keys[np.array([1, 2, 3, 0])]
+    )
+    np.testing.assert_allclose(other.adversarial[[3, 0]], plain(name)[0].adversarial[:2], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["arc", "gmw", "gmw-free", "boundary", "hopskipjump"])
+def test_frozen_entries_come_back_bit_for_bit(name):
+    mask = np.ones(X.shape, bool)
+    mask[0, 9:] = mask[1, :, 0] = mask[2, :, 8:12] = mask[3, 4:6, 13:15, 1] = False
+    result, recorder = attack(name, mask=mask)
+    assert result.success.all()
+    assert result.adversarial[~mask].tobytes() == X[~mask].tobytes()
+    assert all(
+        batch[~mask].tobytes() == X[~mask].tobytes()
+        for batch in recorder.batches
+        if len(batch) == 4
+    )
+    assert (result.metrics.on_manifold == METHODS[name][0].project).all()
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_arc_is_as_strong_in_any_unit(unit):
+    scaled = (toy.X * unit).astype("f4")
+    victim = basar_jax.host_victim(lambda x: toy.scores(x / unit))
+    manifold = basar_jax.fit_manifold(toy.DATA.skeleton, scaled[toy.TRAIN])
+    starts = scaled[toy.TRAIN], toy.Y[toy.TRAIN]
+    result = basar_jax.run(
+        victim,
+        scaled[toy.CLIPS],
+        Y,
+        manifold=manifold,
+        key=jax.random.key(0),
+        starts=starts,
+        queries=300,
+    )
+    assert result.metrics.on_manifold.all()
+    np.testing.assert_allclose(
+        result.metrics.l.mean() / unit, plain("arc")[0].metrics.l.mean(), rtol=0.04
+    )
+
+
+def test_arc_only_asks_about_motions_with_the_clips_bones_and_gains_from_its_queries():
+    result, recorder = plain("arc")
+    asked = np.stack([batch for batch in recorder.batches if len(batch) == 4])
+    parents = toy.DATA.skeleton.parents
+    assert np.abs(toy.lengths(asked, parents) - toy.lengths(X, parents)).max() < 1e-5
+    assert (
+        result.metrics.l.mean()
+        < 0.95 * result.curve[:, list(result.curve_queries[0]).index(30)].mean()
+    )

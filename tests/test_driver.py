@@ -1,0 +1,160 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import basar_jax
+import toy
+from basar_jax import GMW, Arc, Status, loops, subset
+from basar_jax.victim import read_labels
+from basar_kinematics import inverse_kinematics
+
+X, Y = toy.X[toy.CLIPS], toy.Y[toy.CLIPS]
+WALK = GMW(project=False)
+
+
+def pure(victim, **options):
+    starts = toy.X[toy.TRAIN], toy.Y[toy.TRAIN]
+    return basar_jax.attack(
+        victim,
+        X,
+        Y,
+        manifold=toy.manifold(),
+        key=jax.random.key(0),
+        starts=starts,
+        method=WALK,
+        queries=300,
+        **options,
+    )
+
+
+def test_the_callback_inside_jit_is_charged_exactly_and_matches_the_paced_loop():
+    recorder = toy.Recorder()
+    inside = jax.jit(lambda target: pure(recorder.victim, target=target))(jnp.array([-1, 1, 0, 5]))
+    assert inside.queries[1] == 0
+    assert len(recorder.rows) == inside.queries.sum()
+    outside = toy.run(toy.Recorder().victim, WALK, target=np.array([-1, 1, 0, 5]))
+    np.testing.assert_array_equal(inside.queries, outside.queries)
+    np.testing.assert_allclose(inside.metrics.l, outside.metrics.l, rtol=0.02)
+
+
+def test_the_accelerators_path_has_no_loop_of_unknown_length_and_gives_the_same(monkeypatch):
+    def victim(x):
+        return toy.scores(x)
+
+    expected = toy.run(toy.Recorder().victim, WALK)
+    for module in (subset, loops, basar_jax.victim):
+        monkeypatch.setattr(module, "skips_work", lambda: False)
+    text = str(jax.make_jaxpr(lambda: pure(victim))())
+    assert text.count("while[") == 1  # the outer one, around blocks of steps
+    assert "callback" not in text
+    np.testing.assert_allclose(pure(victim).metrics.l, expected.metrics.l, rtol=0.02)
+
+
+def test_lanes_and_chunks_keep_each_clip_in_its_place():
+    rows = np.arange(18)
+    result = toy.run(toy.scores, WALK, rows=rows, queries=40, chunk=4)
+    np.testing.assert_array_equal(
+        toy.scores(result.adversarial).argmax(1), result.adversarial_label
+    )
+    np.testing.assert_allclose(
+        np.linalg.norm((result.adversarial - toy.X[rows]).reshape(18, -1), axis=1) / 12,
+        result.metrics.l,
+        rtol=1e-4,
+    )
+    assert result.success.sum() == (toy.scores(toy.X[rows]).argmax(1) == toy.Y[rows]).sum() > 12
+
+
+@pytest.mark.parametrize("method", [Arc(), WALK], ids=["arc", "gmw"])
+@pytest.mark.parametrize("noise", ["flips", "jitter"])
+def test_an_unsteady_victim_is_detected_and_no_lucky_flip_is_a_success(method, noise):
+    rng, successes = np.random.default_rng(0), 0
+
+    def flips(x):
+        return np.where(
+            rng.random(len(x)) < 0.2, rng.integers(6, size=len(x)), toy.scores(x).argmax(1)
+        )
+
+    def jitter(x):
+        return toy.scores(x) + rng.normal(0, 0.1, (len(x), 6))
+
+    for seed in range(4):
+        recorder = toy.Recorder({"flips": flips, "jitter": jitter}[noise])
+        result = toy.run(recorder.victim, method, key=jax.random.key(seed))
+        assert result.unsteady.any()
+        assert (toy.scores(result.adversarial).argmax(1) != Y)[result.success].all()
+        assert len(recorder.rows) == result.queries.sum()
+        assert result.queries.max() <= 300
+        assert Status.MISCLASSIFIED not in result.status
+        successes += result.success.sum()
+    assert successes >= 13
+
+
+def test_a_victim_that_only_errs_by_chance_is_never_fooled():
+    rng = np.random.default_rng(0)
+    victim = basar_jax.host_victim(lambda x: (rng.random(len(x)) < 0.1).astype(int))
+    for seed in range(5):
+        result = toy.run(victim, Arc(), labels=np.zeros(4, int), key=jax.random.key(seed))
+        assert not result.success.any()
+
+
+def test_results_keep_a_margin_from_the_boundary():
+    result = toy.run(toy.Recorder().victim, basar_jax.HopSkipJump())
+    pulled_in = result.adversarial + 5e-4 * (X - result.adversarial)
+    assert (toy.scores(pulled_in).argmax(1) != Y).all()
+
+
+def test_nan_scores_end_one_clip_and_not_its_batch():
+    def victim(x):
+        return np.where((x == X[2]).all((1, 2, 3))[:, None], np.nan, toy.scores(x))
+
+    result = toy.run(basar_jax.host_victim(victim), Arc())
+    assert result.status.tolist() == [0, 0, Status.VICTIM_ERROR, 0]
+
+
+def test_answers_are_labels_or_scores():
+    assert read_labels([2.0, 0.5, -1, np.nan], 4, np).tolist() == [2, -1, -1, -1]
+    assert read_labels([True, False], 2, np).tolist() == [1, 0]
+    assert read_labels([[-np.inf, 0], [1, np.nan]], 2, np).tolist() == [1, -1]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"queries": 3}, "queries must be"),
+        ({"starts": toy.X}, "must be a tuple"),
+        ({"starts": (toy.X[:, :5], toy.Y)}, "starts are"),
+        ({"labels": Y[:2]}, "labels have shape"),
+    ],
+)
+def test_bad_arguments_are_named(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        toy.run(toy.scores, "arc", **options)
+
+
+def test_metrics_follow_equation_7_and_skip_what_is_frozen():
+    evaluate = jax.jit(
+        lambda x, y, mask: basar_jax.evaluate(basar_jax.bind(toy.manifold(), x, mask), y)
+    )
+    x, parents = X[0], toy.DATA.skeleton.parents
+    y = x + np.random.default_rng(0).normal(0, 0.01, x.shape).astype("f4")
+    metrics, change = evaluate(x, y, np.ones(x.shape, bool)), y - x
+    before, after = toy.lengths(x, parents)[:, 1:], toy.lengths(y, parents)[:, 1:]
+    swings = [np.asarray(jax.jit(inverse_kinematics)(toy.manifold().rig, m).swings) for m in (x, y)]
+    expected = {
+        "l": np.linalg.norm(change) / 12,
+        "delta_a": np.linalg.norm(np.diff(change, 2, axis=0)) / (12 * 19),
+        "delta_alpha": np.linalg.norm(np.diff(swings[1] - swings[0], 2, axis=0)) / (12 * 19),
+        "delta_b": np.mean(np.abs(after - before) / before),
+        "l_frame": np.linalg.norm(change, axis=(1, 2)).mean(),
+        "delta_a_joint": np.linalg.norm(np.diff(change, 2, axis=0), axis=2).mean(),
+        "joint_shift": np.linalg.norm(change, axis=2).mean(),
+    }
+    padding = ((0, 5), (0, 0), (0, 0))
+    padded = evaluate(
+        np.pad(x, padding), np.pad(y, padding), np.pad(np.ones(x.shape, bool), padding)
+    )
+    for name, value in expected.items():
+        np.testing.assert_allclose(
+            [getattr(metrics, name), getattr(padded, name)], value, rtol=1e-3, err_msg=name
+        )

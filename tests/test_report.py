@@ -1,0 +1,157 @@
+import csv
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import stats
+from scipy.spatial.transform import Rotation
+
+import toy
+from basar_experiments import cli
+from basar_experiments.report import scenes, statistics
+from basar_experiments.report.runs import find_runs
+
+NASTY = [
+    '</script><img src=x onerror="window.hacked=1">',
+    "=cmd|' /C calc'!A0",
+    r"$\input{x}_50%&#",
+    'a,b\n"c"',
+    "走る",
+    "\x1b[31m[bold]",
+]
+
+
+@pytest.fixture(scope="module")
+def sweep(files, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    names = [f"{NASTY[i % 6]}{i}" for i in range(48)]
+    np.savez(
+        folder / "=data_$.npz",
+        **files.arrays | {"classes": NASTY, "names": names, "joints": NASTY * 3 + ["x"]},
+    )
+    victims = (files.flags(name)[1] for name in ("biased", "constant"))
+    flags = (
+        *files.flags(data=folder / "=data_$.npz"),
+        *victims,
+        "--attack=arc",
+        "--attack=boundary",
+        "--target=none",
+        "--target=2",
+    )
+    assert cli.main(["sweep", *flags, f"--out={folder}/s"]) == 0
+    return folder / "s"
+
+
+def test_the_page_works_offline_plays_and_keeps_names_as_text(sweep, browser):
+    page, problems = browser.new_page(offline=True), []
+    page.on("pageerror", problems.append)
+    page.on("console", lambda message: problems.append(message.text))
+    page.on(
+        "request", lambda request: request.url.startswith("http") and problems.append(request.url)
+    )
+    page.goto((sweep / "report.html").as_uri())
+
+    def picture(number=2):
+        return page.locator("canvas").nth(number).evaluate("canvas => canvas.toDataURL()")
+
+    assert "A valid change of" in page.locator(".answer").nth(2).inner_text()
+    page.locator("#counter", has_text="frame 5 of 12").wait_for()
+    page.fill("#scrub", "6")
+    assert (page.inner_text("#play"), page.inner_text("#counter")) == ("Play", "frame 7 of 12")
+    seen = [picture(0), picture(1), picture()]
+    page.fill("#turn", "2")
+    seen.append(picture())
+    page.select_option("#clips", index=3)
+    assert len({*seen, picture()}) == 5
+    assert page.text_content("#before") in NASTY
+    assert NASTY[0] in page.text_content("#clips")
+    assert (
+        page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)")
+        == [True] * 12
+    )
+    assert page.evaluate("window.hacked") is None
+    assert problems == []
+
+
+def test_names_stay_text_in_csv_and_latex(sweep):
+    for name in ("table.csv", "clips.csv"):
+        with (sweep / name).open(newline="") as file:
+            header, *rows = csv.reader(file)
+        assert {len(row) for row in rows} == {len(header)}
+        assert not any(cell.startswith("=") for row in rows for cell in row)
+    assert {NASTY[3], f"'{NASTY[1]}"} <= {row[4] for row in rows}
+    latex = (sweep / "table.tex").read_text()
+    assert r"to class \$\textbackslash{}input\{x\}\_50\%\&\#" in latex
+    assert {
+        line.replace(r"\&", "").count("&") for line in latex.splitlines() if line.endswith(r"\\")
+    } == {11}
+
+
+def test_the_table_has_each_runs_means(sweep):
+    with (sweep / "table.csv").open(newline="") as file:
+        (row,) = (
+            r
+            for r in csv.DictReader(file)
+            if (r["victim"], r["goal"], r["attack"]) == ("linear", "untargeted", "arc")
+        )
+    (results,) = sweep.glob("*_linear_arc_untargeted_seed0/results.npz")
+    assert float(row["l"]) == pytest.approx(np.load(results)["l"].mean(), rel=1e-5)
+    assert float(row["l_low"]) < float(row["l"]) < float(row["l_high"])
+
+
+def test_a_victim_that_makes_the_attack_fail_does_not_look_robust(sweep):
+    victims = statistics.compare([run for run in find_runs(sweep)[0] if run.goal == "untargeted"])
+    constant, linear = victims["constant"], victims["linear"]
+    assert constant.cases == linear.cases
+    assert {run.attack for run in linear.runs} == {"arc"}  # the valid one
+    assert ((constant.distance == 0).sum(), np.isnan(constant.distance).sum()) == (10, 2)
+    assert statistics.robust_accuracy(constant, 1e-9).mean == 0
+    assert statistics.robust_accuracy(linear, np.median(linear.distance)).mean == 0.5
+    difference, cases = statistics.paired_difference(linear, constant)
+    assert difference.low > 0
+    assert cases == 10
+
+
+def test_intervals_agree_with_scipy_and_seeds_add_no_confidence():
+    values = np.random.default_rng(0).exponential(size=200)
+    ours, theirs = (
+        statistics.estimate(values, np.arange(200)),
+        stats.bootstrap([values], np.mean, method="percentile", rng=0),
+    )
+    np.testing.assert_allclose(ours[1:], theirs.confidence_interval, atol=0.02)
+    np.testing.assert_allclose(
+        statistics.estimate(np.tile(values, 3), np.tile(np.arange(200), 3)), ours
+    )
+
+
+def test_a_curve_that_still_falls_has_not_converged():
+    def fall(curve):
+        columns = {
+            "curve_queries": np.array([10, 50, 100]),
+            "curve": np.array([curve]),
+            "success": np.array([True]),
+        }
+        return statistics.convergence([SimpleNamespace(columns=columns)])[2]
+
+    assert fall([np.inf, 2, 1]) == pytest.approx(0.5)
+    assert fall([9, 1.01, 1]) < statistics.STILL_FALLING
+
+
+@pytest.mark.parametrize("turn", [(0, 0, 0), (90, 0, 0), (180, 0, 0), (0, 0, 90), (-90, 0, 0)])
+@pytest.mark.parametrize("name", ["hdm05", "utd"])
+def test_people_are_stood_upright_whichever_axis_is_up(shared, name, turn):
+    data = np.load(shared / f"bench/{name}.npz")
+    x = data["positions"][::40] @ Rotation.from_euler("xyz", turn, degrees=True).as_matrix()
+    skeleton = type(toy.DATA.skeleton)(data["parents"])
+    stood = x @ scenes.upright(x, np.ones(x.shape[:3], bool), skeleton, 3).T
+    np.testing.assert_allclose(stood[..., 1], data["positions"][::40, ..., 1], atol=1e-5)
+
+
+def test_a_clip_is_saved_as_a_gif(basar, sweep):
+    (run,) = sweep.glob("*_linear_arc_untargeted_seed0")
+    basar("report", run, f"--gif={NASTY[0]}18")
+    (gif,) = run.glob("*.gif")
+    assert Image.open(gif).n_frames == 12
+    basar("report", run, "--gif=nobody", error="no clip 'nobody'")
+    basar("report", run / "limits.json", error="no such folder")

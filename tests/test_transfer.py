@@ -1,0 +1,142 @@
+import json
+import runpy
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from absl import flags
+
+import basar_jax
+import toy
+from basar_experiments.commands import run_flags, sweep
+from basar_kinematics.skeletons import NTU
+from basar_victims import Config, Recipe, Recogniser, train
+from basar_victims.networks import agcn, hrnn
+
+
+@pytest.mark.parametrize(("name", "file"), [("hdm05_gcn", "hdm05.npz"), ("utd_tcn", "utd.npz")])
+def test_smart_fools_the_benchmark_victims_as_their_own_surrogates(shared, name, file):
+    data, victim = (
+        np.load(shared / "bench" / file),
+        runpy.run_path(str(shared / "bench/victims.py"))[name],
+    )
+    x, y, training = data["positions"], data["labels"], data["split"] == "train"
+    rows = np.flatnonzero(
+        np.isin(data["names"], (shared / f"bench/{name}.clips").read_text().strip().split(","))
+    )
+    manifold = basar_jax.fit_manifold(basar_jax.Skeleton(data["parents"]), x[training])
+    options = {
+        "manifold": manifold,
+        "key": jax.random.key(0),
+        "starts": (x[training], y[training]),
+        "queries": 10,
+    }
+    for target in (-1, 0):
+        result = basar_jax.run(
+            basar_jax.host_victim(victim),
+            x[rows],
+            y[rows],
+            method=basar_jax.Smart(victim),
+            target=target,
+            **options,
+        )
+        answers = np.asarray(victim(result.adversarial)).argmax(1)
+        assert np.mean(answers == 0 if target == 0 else answers != y[rows]) >= 0.95
+        np.testing.assert_array_equal(result.success, result.surrogate_success)
+
+
+def test_smart_reports_success_on_the_surrogate_and_on_the_victim_apart(basar, files, tmp_path):
+    surrogate = f"--surrogate=jax:{files.folder}/victims.py:"
+    said = basar(
+        "attack",
+        *files.flags("constant"),
+        "--attack=smart",
+        f"{surrogate}linear",
+        f"--out={tmp_path}/a",
+    )
+    summary = json.loads((tmp_path / "a/run.json").read_text())["summary"]
+    assert (
+        summary["surrogate_success_rate"],
+        summary["success_rate"],
+        summary["statuses"]["no_transfer"],
+    ) == (1, 0, 2)
+    assert "success on the surrogate" in said
+    basar(
+        "attack",
+        *files.flags(),
+        "--attack=smart",
+        f"{surrogate}raises",
+        f"--out={tmp_path}/b",
+        error=["--surrogate", "ZeroDivisionError"],
+    )
+    basar("attack", *files.flags(), "--attack=smart", f"--out={tmp_path}/c", error="--surrogate")
+    basar("attack", *files.flags(), "--attack=mts", f"--out={tmp_path}/c", error="--target")
+
+
+def test_mts_fools_its_student_and_is_charged_for_distilling(basar, files, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOG", str(tmp_path / "log"))
+    moved = toy.write_files(tmp_path)
+    np.save(tmp_path / "means.npy", toy.MEANS.repeat(2, 1))
+    basar(
+        "attack",
+        *moved.flags("fragile"),
+        "--frames=24",
+        "--attack=mts",
+        "--target=wave",
+        f"--out={tmp_path}/run",
+    )
+    record, results = (
+        json.loads((tmp_path / "run/run.json").read_text()),
+        np.load(tmp_path / "run/results.npz"),
+    )
+    assert len(record["distilled"]) == 36
+    assert (
+        np.loadtxt(tmp_path / "log")[:, 0].sum()
+        == results["queries"].sum() + record["clean_queries"]
+    )
+    assert record["summary"]["surrogate_success_rate"] >= 0.7
+    assert (
+        toy.scores(results["adversarial"], toy.MEANS.repeat(2, 1)).argmax(1)[results["success"]]
+        == 1
+    ).all()
+
+
+def test_the_surrogates_graphs_and_parts_are_the_published_ones_on_ntu():
+    parts = [part.tolist() for part in hrnn.body_parts(basar_jax.Skeleton(NTU.parents))]
+    assert parts == [
+        [0, 1, 2, 3, 20],
+        [4, 5, 6, 7, 21, 22],
+        [8, 9, 10, 11, 23, 24],
+        [12, 13, 14, 15],
+        [16, 17, 18, 19],
+    ]
+    _, down, up = agcn.graph(Config("agcn", NTU.parents, 1, 3, 2))
+    assert (down[20, 4], up[4, 20], up[3, 2], down[:, 20].sum()) == (1, 0.25, 1, 0)
+
+
+@pytest.mark.parametrize("network", ["hrnn", "sgn"])
+def test_a_network_learns_the_toy_classes(network):
+    config, x = Config(network, toy.DATA.skeleton.parents, 1, 3, 6, 0.25), toy.X.repeat(2, 1)
+    weights = train(
+        config,
+        lambda rows: x[toy.TRAIN][rows],
+        toy.Y[toy.TRAIN],
+        Recipe(epochs=15, batch=12, learning_rate=0.01),
+    )
+    assert np.mean(Recogniser(config, weights)(x[~toy.TRAIN]).argmax(1) == toy.Y[~toy.TRAIN]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "file",
+    sorted((Path(__file__).parents[1] / "experiments/protocols").glob("*.flags")),
+    ids=lambda f: f.stem,
+)
+def test_every_protocol_is_a_sweep(file):
+    values = flags.FlagValues()
+    sweep.define(values)
+    surrogate = ["--surrogate=model:s"] if "smart" in file.read_text() else []
+    values(["basar", f"--flagfile={file}", "--data=d", "--victim=model:v", "--out=o", *surrogate])
+    cells = run_flags.cells(values)
+    assert {cell.limit for cell in cells} <= {490, 500, 700, 1200}
+    assert all(cell.iterations and cell.start == "random" for cell in cells if cell.attack == "gmw")
