@@ -91,7 +91,11 @@ def paced(
             searches = tuple(
                 (threads.map if lanes > 1 else map)(partial(go, steps), cases, searches)
             )
-            steps = min(8 * steps, max(1, int(steps * PACE / (time.perf_counter() - began))))
+            steps = min(
+                8 * steps,
+                job.rules.budget,
+                max(1, int(steps * PACE / (time.perf_counter() - began))),
+            )
             watch(search := _join(searches))
     return _join([call(driver.finish, (), *lane) for lane in zip(cases, searches, strict=True)])
 

@@ -32,6 +32,10 @@ projection = jax.jit(basar_jax.manifold_projection)
 is_valid = jax.jit(lambda manifold, x, y: on_manifold(basar_jax.bind(manifold, x), y))
 
 
+def exact(x):
+    return toy.scores(x.astype(float), toy.MEANS.astype(float))
+
+
 def algorithm_1(x, label, starts, key, project, iterations):
     """The paper's loops, for one clip. Returns every motion that they ask about."""
     asked, draws, manifold = [], 0, toy.manifold()
@@ -39,7 +43,7 @@ def algorithm_1(x, label, starts, key, project, iterations):
 
     def adversarial(motion):
         asked.append(np.asarray(motion))
-        return toy.scores(asked[-1][None]).argmax() != label
+        return exact(asked[-1][None]).argmax() != label
 
     def valid(motion):
         return projection(motion, x, manifold) if project else motion
@@ -74,7 +78,7 @@ def algorithm_1(x, label, starts, key, project, iterations):
 
 @pytest.mark.parametrize("project", [False, True])
 def test_the_batched_walk_takes_the_steps_of_a_sequential_algorithm_1(project):
-    recorder, keys = toy.Recorder(), jax.random.split(jax.random.key(0), 4)
+    recorder, keys = toy.Recorder(exact), jax.random.split(jax.random.key(0), 4)
     result = toy.run(recorder.victim, GMW(project=project), key=keys)
     pool, labels = toy.X[toy.TRAIN], toy.Y[toy.TRAIN]
     for place, row in enumerate(toy.CLIPS):

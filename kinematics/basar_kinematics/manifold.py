@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from basar_kinematics.pose import split_bones, swings_of
 from basar_kinematics.rig import Layout, Rig, root_orientation
@@ -73,6 +73,7 @@ class Body(eqx.Module):
         turns: The bones that may turn.
         slides: The joints with a shift of their own: a root, whose shift moves the person's
             centre, and a joint whose parent is missing.
+        leads: The nearest joint above each that is present, or else its root. Shifts are from it.
         centre: Weights that give each person's centre: the centroid, or the frozen joints.
         paths: `Skeleton.ancestry`. Batched with the rest, it multiplies without a transpose.
     """
@@ -86,6 +87,7 @@ class Body(eqx.Module):
     present: Bool[Array, "joints frames"]
     turns: Bool[Array, "joints frames"]
     slides: Bool[Array, "joints frames"]
+    leads: Int[Array, "joints frames"]
     centre: Float[Array, "joints frames"]
     paths: Float[Array, "joints joints"]
 
@@ -118,6 +120,17 @@ def bind(
     loose = present & ~present[skeleton.tails] & ~pinned
     slides = jnp.where(skeleton.is_root[:, None], (total == 0) & (count > 0), loose)
 
+    def climb(_: Array, leads: Array) -> Array:
+        return jnp.where(jnp.take_along_axis(present, leads, 0), leads, tails[leads])
+
+    tails = jnp.asarray(skeleton.tails, jnp.int32)
+    leads = jax.lax.fori_loop(
+        0,
+        len(layout.levels) + len(layout.hollow),
+        climb,
+        jnp.broadcast_to(tails[:, None], present.shape),
+    )
+
     seen, given = extremes(angles), manifold.limits
     limits = Limits(
         jnp.minimum(given.swing_low, seen.swing_low),
@@ -129,7 +142,18 @@ def bind(
     turns = (angles.lengths > 0) & ~pinned
     centre = weights / jnp.maximum(count, 1)
     return Body(
-        manifold, limits, original, mask, angles, lengths, present, turns, slides, centre, paths
+        manifold,
+        limits,
+        original,
+        mask,
+        angles,
+        lengths,
+        present,
+        turns,
+        slides,
+        leads,
+        centre,
+        paths,
     )
 
 

@@ -55,7 +55,7 @@ def tangent(body: Body, vectors: Vectors) -> Vectors:
 def shifts_of(body: Body, moved: Vectors) -> Vectors:
     """The shifts of the sliding joints, given how far each joint moved."""
     skeleton = body.layout.skeleton
-    own = moved - moved[:, skeleton.tails]
+    own = moved - jnp.take_along_axis(moved, body.leads[None], 1)
     return jnp.where(skeleton.is_root[:, None], _centres(body, moved), own) * body.slides
 
 

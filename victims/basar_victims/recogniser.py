@@ -146,7 +146,7 @@ class Recogniser(eqx.Module):
         network, (clips, people, frames) = NETWORKS[self.config.network], x.shape[:3]
         absent, present = self.absent[frames], jnp.any(x != 0, (2, 3, 4))
         order = jnp.argsort(~present.ravel(), stable=True)
-        rows = network.stem(self._scope, self.config, x).reshape(-1, *x.shape[2:])
+        rows = jax.lax.collapse(network.stem(self._scope, self.config, x), 0, 2)
 
         def group(index: Array) -> Any:
             return jax.lax.cond(

@@ -178,7 +178,11 @@ def windows(x: Features, taps: int, stride: int = 1, dilation: int = 1) -> list[
 
 def gather_joints(edges: Float[Array, "graphs joints joints"], x: Features) -> Features:
     """Each joint's neighbours by each graph, side by side in the channels."""
-    rows = edges.swapaxes(0, 1).reshape(-1, edges.shape[-1])
+    graphs, joints, _ = edges.shape
+    if x.shape[-1] < 2 * joints:
+        return jnp.einsum("kwv,ntvc->ntwkc", edges, x).reshape(*x.shape[:3], -1)
+    # With many channels, a copy of the graph for each frame costs less than two transposes.
+    rows = edges.swapaxes(0, 1).reshape(graphs * joints, joints)
     near = jnp.matmul(jnp.broadcast_to(rows, (*x.shape[:2], *rows.shape)), x)
     return near.reshape(*x.shape[:3], -1)
 
