@@ -105,12 +105,16 @@ def _compiled(
     stage: Callable, mesh: jax.sharding.Mesh | None, shared: tuple, batched: tuple
 ) -> Any:
     """`stage(*shared, *batched)`. Clips are independent, so each device runs its own loop."""
-    local = partial(stage, *shared)
     if mesh is None:
-        return local(*batched)
-    clips = jax.P("clips")
-    return jax.shard_map(local, mesh=mesh, in_specs=clips, out_specs=clips, check_vma=False)(
-        *batched
+        return stage(*shared, *batched)
+    arrays, rest = eqx.partition(shared, eqx.is_array)
+
+    def local(arrays: tuple, batched: tuple) -> Any:
+        return stage(*eqx.combine(arrays, rest), *batched)
+
+    specs = jax.P(), jax.P("clips")
+    return jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=specs[1], check_vma=False)(
+        arrays, batched
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -103,6 +104,11 @@ def loose_joints(manifold: Manifold) -> list[int]:
 _measure: Callable[..., Angles] = eqx.filter_jit(measure)
 
 
+@eqx.filter_jit
+def _bones(layout: Layout, poses: Any) -> tuple[Array, Array]:
+    return split_bones(layout, to_vectors(poses, layout.dims))
+
+
 def _range(low: np.ndarray, high: np.ndarray, floor: float) -> tuple[Array, Array]:
     """An angle that the data never shows is not limited."""
     unseen = low > high
@@ -116,8 +122,7 @@ def _fit_rig(
 ) -> Rig:
     skeleton = layout.skeleton
     whole = present & present[skeleton.tails] & ~skeleton.is_root[:, None]
-    split = jax.jit(lambda x: split_bones(layout, to_vectors(x, layout.dims)))
-    directions, lengths = (np.asarray(a) * whole for a in split(poses))
+    directions, lengths = (np.asarray(a) * whole for a in _bones(layout, poses))
     longest = lengths.max(1)
     hollow = whole.any(1) & (longest <= 1e-5 * longest.max())
     layout = replace(layout, hollow=tuple(np.flatnonzero(hollow).tolist()))
