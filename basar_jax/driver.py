@@ -89,7 +89,7 @@ def begin(job: Job, batch: Batch) -> tuple[Cases, Search]:
         start_key, key = jax.random.split(row.keys)
         body = bind(job.manifold, row.motions, row.mask)
         clip = pose_problem(body, row.goal, starts, start_key, method.start == "nearest")
-        problem = method.prepare(clip, starts, job.rules.search_budget)
+        problem = _single(method.prepare(clip, starts, job.rules.search_budget))
         ledger = referee.open_ledger(job.rules, row.motions, row.goal, row.active, row.unsteady)
         return Cases(clip, problem, key), Search(method.init(problem, key), ledger)
 
@@ -102,7 +102,7 @@ def propose(job: Job, cases: Cases, search: Search) -> tuple[Search, Motions]:
     method, (states, ledgers) = job.method, search
 
     def work(problem: Any, state: Any) -> Any:
-        return method.work(problem, state, job.starts)
+        return _single(method.work(problem, state, job.starts))
 
     widened = jax.vmap(referee.with_margin)(ledgers, cases.clips.body.original)
     confirming, working = ledgers.phase == referee.CONFIRM, ledgers.phase == referee.SEARCH
@@ -111,7 +111,7 @@ def propose(job: Job, cases: Cases, search: Search) -> tuple[Search, Motions]:
         states = select(new_vote, jax.vmap(method.hold)(states, widened), states)
         working |= new_vote
     states = for_each(work, working & states.pending, cases.problems, states)
-    proposals = jax.vmap(method.ask)(cases.problems, states)
+    proposals = _single(jax.vmap(method.ask)(cases.problems, states))
     proposals = proposals if method.project else select(confirming, widened, proposals)
     return Search(states, ledgers), jax.vmap(referee.question)(ledgers, proposals)
 
@@ -141,7 +141,8 @@ def absorb(
     replies = Reply(motions, ruling.fooled, margins, gradients)
     states = select(ruling.decided, jax.vmap(method.tell)(cases.problems, states, replies), states)
     states = select(ruling.restart, jax.vmap(method.init)(cases.problems, cases.keys), states)
-    return Search(states, jax.vmap(lambda *a: referee.schedule(rules, *a))(ledgers, states.done))
+    ledgers = jax.vmap(lambda *a: referee.schedule(rules, *a))(ledgers, states.done)
+    return _single(Search(states, ledgers))
 
 
 def step(job: Job, victim: Victim, chunk: int | None, cases: Cases, search: Search) -> Search:
@@ -172,6 +173,14 @@ def finish(job: Job, cases: Cases, search: Search) -> Result:
         curve=jnp.maximum(ledgers.curve, floor) / jax.vmap(frame_count)(bodies)[:, None],
         curve_queries=jnp.broadcast_to(job.rules.checkpoints, ledgers.curve.shape),
         surrogate_success=cases.problems.fools_surrogate if job.method.transfers else None,
+    )
+
+
+def _single(tree: Any) -> Any:
+    """The engine works in 32 bits, also in a program that has switched on 64."""
+    narrower = {"float64": jnp.float32, "int64": jnp.int32}
+    return jax.tree.map(
+        lambda a: a.astype(narrower[str(a.dtype)]) if str(a.dtype) in narrower else a, tree
     )
 
 

@@ -51,6 +51,14 @@ def test_the_accelerators_path_has_no_loop_of_unknown_length_and_gives_the_same(
     np.testing.assert_allclose(pure(victim).metrics.l, expected.metrics.l, rtol=0.02)
 
 
+@pytest.mark.parametrize("method", ["arc", "gmw", "hopskipjump", "whitebox"])
+def test_the_engine_works_in_a_program_that_uses_64_bits(method):
+    options = {"manifold": toy.manifold(), "key": jax.random.key(0), "method": method}
+    with jax.enable_x64():
+        result = jax.eval_shape(lambda: basar_jax.attack(toy.scores, X.astype(float), Y, **options))
+    assert result.adversarial.dtype == np.float32
+
+
 def test_lanes_and_chunks_keep_each_clip_in_its_place():
     rows = np.arange(18)
     result = toy.run(toy.scores, WALK, rows=rows, queries=40, chunk=4)

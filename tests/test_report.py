@@ -148,6 +148,12 @@ def test_people_are_stood_upright_whichever_axis_is_up(shared, name, turn):
     np.testing.assert_allclose(stood[..., 1], data["positions"][::40, ..., 1], atol=1e-5)
 
 
+def test_a_report_on_a_folder_of_runs_never_replaces_the_users_files(basar, sweep):
+    (sweep.parent / "table.tex").write_text("mine")
+    basar("report", sweep.parent, error="table.tex")
+    assert (sweep.parent / "table.tex").read_text() == "mine"
+
+
 def test_a_clip_is_saved_as_a_gif(basar, sweep):
     (run,) = sweep.glob("*_linear_arc_untargeted_seed0")
     basar("report", run, f"--gif={NASTY[0]}18")

@@ -184,24 +184,31 @@ class Experiment:
 
     def labels_of(self, rows: Rows) -> np.ndarray:
         """What the victim says about these clips."""
-        size, victim, found = min(self.settings.batch, len(rows)), self.victim, []
+        size, found = min(self.settings.batch, len(rows)), []
         for at in range(0, len(rows), size):
             part = rows[at : at + size]
             with naming(self.settings.data):
                 motions = self.data.take(np.resize(part, size)).positions
-            live = np.arange(size) < len(part)
-            with naming(self.victim_flag):
-                if isinstance(victim, HostVictim):
-                    labels = victim.labels(motions, live)[live]
-                else:
-                    labels = np.asarray(_predict(victim, motions, live, self.settings.chunk))[live]
-                if NO_LABEL in labels:
-                    raise VictimError(
-                        f"{NO_LABEL_CAUSE}, for clip "
-                        f"{str(self.data.names[part[labels.argmin()]])!r}"
-                    )
+            labels = self._ask(motions, np.arange(size) < len(part))
+            if NO_LABEL in labels:
+                name = str(self.data.names[part[labels.argmin()]])
+                raise ValueError(f"{self.victim_flag}: {NO_LABEL_CAUSE}, for clip {name!r}")
             found.append(labels)
         return np.concatenate(found)
+
+    def _ask(self, motions: np.ndarray, live: np.ndarray) -> np.ndarray:
+        victim = self.victim
+        try:
+            if isinstance(victim, HostVictim):
+                return victim.labels(motions, live)[live]
+            return np.asarray(_predict(victim, motions, live, self.settings.chunk))[live]
+        except VictimError as error:
+            # A model's own complaint about sizes names only its side.
+            (frames, joints, channels), people = self.data.shape, len(self.data.skeleton.roots)
+            raise ValueError(
+                f"{self.victim_flag}: {error} (the data has {frames} frames, {people} × "
+                f"{joints // people} joints and {channels} channels, as {self.settings.layout})"
+            ) from error
 
     def attack(
         self,

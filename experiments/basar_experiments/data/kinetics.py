@@ -36,9 +36,10 @@ def read_kinetics_files(files: Sequence[Path], root: Path) -> Dataset:
                 else read_json(file)
             )
             label = about.get("label_index") if isinstance(about, dict) else None
-            if not isinstance(label, int) or not 0 <= label < MAX_CLASSES:
+            if not _whole(label, MAX_CLASSES - 1):
                 raise ValueError(
-                    f"{file}: it has no label_index, so it is no Kinetics-skeleton clip"
+                    f"{file}: it has no class number in label_index, so it is no Kinetics-skeleton "
+                    "clip"
                 )
             if about.get("has_skeleton") is False:
                 raise ValueError("there is nobody in it")
@@ -47,6 +48,7 @@ def read_kinetics_files(files: Sequence[Path], root: Path) -> Dataset:
                 raise
             dropped[name] = describe(error)
             continue
+        label = int(about["label_index"])
         names[label] = str(about.get("label", label))
         ending = file.resolve().parent.name.lower().rpartition("_")[2]
         split = {"train": "train", "val": "test", "test": "test"}.get(ending, "")
@@ -68,12 +70,12 @@ def read_kinetics(path: Path) -> Take:
     for number, entry in enumerate(content["data"]):
         try:
             index = entry["frame_index"]
-            if not isinstance(index, int) or not 0 <= index <= MAX_FRAME_INDEX or index in frames:
+            if not _whole(index, MAX_FRAME_INDEX) or index in frames:
                 raise ValueError(
                     f"frame_index must be a new whole number up to {MAX_FRAME_INDEX:,}, not "
                     f"{index!r}"
                 )
-            frames[index] = _people(entry["skeleton"])
+            frames[int(index)] = _people(entry["skeleton"])
         except KeyError as error:
             raise ValueError(
                 f"{path}, entry {number} of data: the key {error} is missing"
@@ -84,6 +86,10 @@ def read_kinetics(path: Path) -> Take:
     for index, people in frames.items():
         clip[index] = people
     return from_people(clip, OPENPOSE, image=True, fps=FPS)
+
+
+def _whole(value: Any, most: int) -> bool:
+    return isinstance(value, int | float) and 0 <= value <= most and value == int(value)
 
 
 def _people(skeletons: list[Any]) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from basar_experiments.files import write_text
 from basar_experiments.report import charts, statistics, tables
-from basar_experiments.report.runs import Run, find_runs, grouped
+from basar_experiments.report.runs import Run, find_runs, grouped, require_runs
 from basar_experiments.report.scenes import MOST_FRAMES, Scene, for_player, scenes_of
 from basar_experiments.report.statistics import Best
 from basar_experiments.run_folder import RunFolder
@@ -33,8 +33,8 @@ TEMPLATES.globals |= {"show": show, "with_interval": tables.with_interval}
 
 def write_report(folder: Path) -> Path:
     """Write `report.html`, with `table.csv`, `table.tex` and `clips.csv` beside it."""
-    if not folder.is_dir():
-        raise ValueError(f"{folder}: there is no such folder")
+    require_runs(folder)
+    _refuse_foreign_files(folder)
     with RunFolder(folder).lock():  # so that the last of several processes writes last
         runs, unfinished = find_runs(folder)
         questions = list(_questions(runs))
@@ -63,6 +63,16 @@ def write_report(folder: Path) -> Path:
         for name, text in (saved | {"report.html": page}).items():
             write_text(folder / name, text)
     return folder / "report.html"
+
+
+def _refuse_foreign_files(folder: Path) -> None:
+    """Any folder of runs may get a report, but not in place of a user's own files."""
+    page = folder / "report.html"
+    ours = page.is_file() and b"<title>Robustness report" in page.read_bytes()[:1000]
+    if not (ours or (folder / "run.json").exists() or (folder / "sweep.json").exists()):
+        for name in ("report.html", "table.csv", "table.tex", "clips.csv"):
+            if (folder / name).exists():
+                raise ValueError(f"{folder / name} was not written by basar: move it first")
 
 
 def _questions(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:

@@ -75,10 +75,15 @@ class Run:
         return tuple((key, str(value)) for key, value in self.settings.items() if key not in apart)
 
 
+def require_runs(folder: Path) -> None:
+    if not any(folder.rglob("run.json")):
+        cause = "it holds no finished run" if folder.is_dir() else "there is no such folder"
+        raise ValueError(f"{folder}: {cause}")
+
+
 def find_runs(folder: Path) -> tuple[list[Run], list[str]]:
     """The finished runs, and the names of the unfinished ones."""
-    if not folder.is_dir():
-        raise ValueError(f"{folder}: there is no such folder")
+    require_runs(folder)
     begun = {file.parent for name in ("plan.json", "run.json") for file in folder.rglob(name)}
     listed = {
         file.parent / name
@@ -88,7 +93,7 @@ def find_runs(folder: Path) -> tuple[list[Run], list[str]]:
     every = [RunFolder(path) for path in ([folder] if folder in begun else sorted(begun | listed))]
     finished = [run for run in every if run.finished]
     if not finished:
-        raise ValueError(f"{folder}: it holds no finished run")
+        raise ValueError(f"{folder}: its run is not finished")
     records = [run.record() or {} for run in finished]
     data = _names(records, "data", lambda path: Path(path).stem, ("frames", "protocol"))
     victims = _names(records, "victim", victim_name, ("layout",))

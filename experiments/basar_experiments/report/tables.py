@@ -65,10 +65,9 @@ def paper_table(runs: Sequence[Run]) -> list[Row]:
 
 
 def with_interval(name: str, figure: Estimate) -> str:
-    interval = (
-        "" if np.isnan(figure.low) else f" [{show(name, figure.low)}, {show(name, figure.high)}]"
-    )
-    return show(name, figure.mean) + interval
+    """Where all clips agree, a bootstrap has no interval to give."""
+    mean, low, high = (show(name, value) for value in figure)
+    return mean if low == high else f"{mean} [{low}, {high}]"
 
 
 def table_csv(rows: Sequence[Row]) -> str:

@@ -95,6 +95,8 @@ def _root(root: Bone, key: str, rest: list[str]) -> None:
         root.direction = numbers(rest, 3, key)
     elif key == "orientation":
         root.axis = numbers(rest, 3, key)
+    else:
+        raise ValueError(f"{key[:40]!r} does not belong here")
 
 
 def _bone(lines: Lines, asf: Asf) -> Bone:
