@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.optimize import lsq_linear, minimize
+from scipy.spatial.transform import Rotation
 
 import basar_kinematics as bk
 import toy
@@ -77,6 +78,17 @@ def test_frozen_joints_anchor_the_body(frozen):
         toy.lengths(x, manifold.skeleton.parents),
         atol=1e-5,
     )
+
+
+def test_moves_stay_valid_on_a_flat_rigid_pelvis():
+    rng, skeleton = np.random.default_rng(0), bk.Skeleton([-1, 0, 0, 0])
+    pelvis = np.float32([[0, 0, 0], [0, 1, 0], [0.9, -0.4, 0], [-0.9, -0.4, 0]])
+    x = (pelvis @ Rotation.random(20, rng=rng).as_matrix()).astype("f4")
+    manifold, free = bk.fit_manifold(skeleton, x[None]), np.ones(x.shape, bool)
+    turned = x @ Rotation.from_euler("z", 0.5).as_matrix().astype("f4")
+    projected = project(manifold, x, turned + rng.normal(0, 0.05, x.shape).astype("f4"), free, 0.0)
+    assert is_valid(manifold, x, projected, free)
+    assert np.linalg.norm(projected - turned) < 0.5 * np.linalg.norm(x - turned)
 
 
 def test_the_origin_of_centred_data_is_a_joint_and_not_a_gap():

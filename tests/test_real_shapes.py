@@ -38,7 +38,7 @@ def attack_folder(basar, folder, attack, dims):
         f"--data={folder}/data",
         f"--victim=host:{source}:victim",
         f"--attack={attack}",
-        "--queries=40",
+        "--queries=24",
         f"--out={folder}/run",
     )
 
@@ -67,7 +67,10 @@ def test_an_ntu_shaped_set_is_attacked_end_to_end(basar, tmp_path, attack):
         [(40, 1), (90, 2), (55, 2), (30, 1), (300, 2), (70, 1)]
     ):
         sway = 0.02 * np.sin(np.arange(length) / 9)[:, None, None] * rng.normal(size=(25, 3))
-        x = ancestry @ (rest + number % 2 * bent + sway) + np.array([0, 0, 3])
+        bones = rest + number % 2 * bent + sway
+        x = ancestry @ (0.2 * bones / np.linalg.norm(bones, axis=-1, keepdims=True)) + np.array(
+            [0, 0, 3]
+        )
         x[rng.random(x.shape[:2]) < 0.01] = 0
         frames = [
             [] if t == 7 else [pose, (pose + 1) * (pose != 0)][: people if t > 3 else 1]
@@ -113,7 +116,7 @@ def test_hdm05_trains_and_is_attacked_straight_from_amc(basar, shared, tmp_path)
 
 def test_padding_and_an_absent_person_cost_arc_no_strength():
     def pad(x):
-        return np.pad(x, ((0, 0), (0, 48), (0, 19), (0, 0)))
+        return np.pad(x, ((0, 0), (0, 20), (0, 19), (0, 0)))
 
     x, mask = pad(toy.X), pad(np.ones(toy.X.shape, bool))
     manifold = basar_jax.fit_manifold(

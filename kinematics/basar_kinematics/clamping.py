@@ -5,21 +5,26 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from basar_kinematics.manifold import Body
+from basar_kinematics.manifold import ANGLE_TOLERANCE, Body
 from basar_kinematics.rig import descend, parent_directions, root_orientation, row, with_row
 from basar_kinematics.vectors import (
     Parts,
     along_sphere,
+    angle,
     choose,
     conjugate,
     dot,
     halfway,
     log_map,
+    multiply,
     rotate,
+    unit,
     x_axis,
 )
 
 Vectors = Float[Array, "3 joints frames"]
+
+BASE_SLACK = ANGLE_TOLERANCE / 3
 
 
 def clamp(body: Body, directions: Vectors) -> Vectors:
@@ -30,7 +35,7 @@ def clamp(body: Body, directions: Vectors) -> Vectors:
     layout, rig, limits, was = body.layout, body.manifold.rig, body.limits, body.angles
     if not layout.limited:
         return directions
-    directions = _clamp_base(body, directions)
+    directions = _rein_in_base(body, _clamp_base(body, directions))
 
     # Beyond the base a bone has one bend, against the bone above it.
     chained = np.flatnonzero(~layout.is_base[layout.pairs[:, 0]])
@@ -77,6 +82,35 @@ def _clamp_base(body: Body, directions: Vectors) -> Vectors:
 
     steps = jnp.asarray(np.concatenate([forth, back, forth]), jnp.uint32)
     return jnp.stack(jax.lax.scan(one, tuple(directions), steps)[0])
+
+
+def _rein_in_base(body: Body, directions: Vectors) -> Vectors:
+    """Go back towards the original's base, turned as a whole, until the base's bends hold.
+
+    Clamping pair by pair hardly converges on a flat, rigid pelvis. The original's shape is valid.
+    """
+    layout, was, limits = body.layout, body.angles, body.limits
+    bends = np.flatnonzero(layout.is_base[layout.pairs[:, 0]])
+    if not len(bends):
+        return directions
+    base, person = np.array(layout.base), layout.skeleton.person
+    first, second = layout.pairs[bends].T
+    before = was.bends[bends]
+    change = angle(directions[:, first], directions[:, second]) - before
+    room = jnp.where(
+        change > 0, limits.bend_high[bends, None] - before, before - limits.bend_low[bends, None]
+    )
+    room = jnp.maximum(room, 0) + BASE_SLACK
+    share = room / jnp.maximum(jnp.abs(change) * was.bend_known[bends], room)
+    share = jnp.where((person[base, None] == person[first])[..., None], share, 1).min(1)
+
+    turn = multiply(root_orientation(body.manifold.rig, directions), conjugate(was.orientation))
+    pinned = (was.lengths > 0)[base] & ~body.turns[base]
+    held = jnp.any((person[base, None] == person[base])[..., None] & pinned, 1)
+    own = was.directions[:, base]
+    rigid = jnp.stack(choose(held, own, rotate(tuple(part[person[base]] for part in turn), own)))
+    reined = unit(rigid + share * (directions[:, base] - rigid))
+    return directions.at[:, base].set(reined)
 
 
 def _clamp_bend(direction: Parts, other: Parts, cosines: Parts, allowed: Array) -> Parts:

@@ -62,7 +62,7 @@ def build_study(
         raise ValueError(f"{folder}: no clip was fooled, so there is nothing to show")
 
     (out / "pages").mkdir(parents=True)
-    keys = {}
+    keys: dict[str, Any] = {}
     for number, (kind, design) in enumerate(DESIGNS.items()):
         rng = np.random.default_rng([seed, number])
         chosen = design.choose(samples, count or design.trials, rng)
