@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jax
 
-PARTS = ("strength", "speed", "foolbox_race", "solver", "scaling", "networks", "large")
+PARTS = ("strength", "transfer", "speed", "foolbox_race", "solver", "scaling", "networks", "large")
 
 
 def main() -> None:

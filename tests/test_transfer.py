@@ -1,8 +1,6 @@
 import json
-import runpy
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 from absl import flags
@@ -15,35 +13,15 @@ from basar_victims import Config, Recipe, Recogniser, train
 from basar_victims.networks import agcn, hrnn
 
 
-@pytest.mark.parametrize(("name", "file"), [("hdm05_gcn", "hdm05.npz"), ("utd_tcn", "utd.npz")])
-def test_smart_fools_the_benchmark_victims_as_their_own_surrogates(shared, name, file):
-    data, victim = (
-        np.load(shared / "bench" / file),
-        runpy.run_path(str(shared / "bench/victims.py"))[name],
+def test_smart_fools_a_victim_that_is_its_own_surrogate():
+    result = toy.run(
+        toy.Recorder().victim, basar_jax.Smart(toy.scores), target=np.array([-1, -1, 5, 0])
     )
-    x, y, training = data["positions"], data["labels"], data["split"] == "train"
-    rows = np.flatnonzero(
-        np.isin(data["names"], (shared / f"bench/{name}.clips").read_text().strip().split(","))
-    )
-    manifold = basar_jax.fit_manifold(basar_jax.Skeleton(data["parents"]), x[training])
-    options = {
-        "manifold": manifold,
-        "key": jax.random.key(0),
-        "starts": (x[training], y[training]),
-        "queries": 10,
-    }
-    for target in (-1, 0):
-        result = basar_jax.run(
-            basar_jax.host_victim(victim),
-            x[rows],
-            y[rows],
-            method=basar_jax.Smart(victim),
-            target=target,
-            **options,
-        )
-        answers = np.asarray(victim(result.adversarial)).argmax(1)
-        assert np.mean(answers == 0 if target == 0 else answers != y[rows]) >= 0.95
-        np.testing.assert_array_equal(result.success, result.surrogate_success)
+    answers = toy.scores(result.adversarial).argmax(1)
+    assert (answers[:2] != toy.Y[toy.CLIPS[:2]]).all()
+    assert answers[2:].tolist() == [5, 0]
+    assert result.surrogate_success.all()
+    assert result.queries.max() == 5  # the clean check, one try, and its confirmation
 
 
 def test_smart_reports_success_on_the_surrogate_and_on_the_victim_apart(basar, files, tmp_path):

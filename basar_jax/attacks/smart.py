@@ -39,7 +39,7 @@ class Smart(Transfer):
     """
 
     surrogate: Victim
-    steps: int = 1000
+    steps: int = 3000
 
     def prepare(self, clip: Clip, starts: Starts, budget: int) -> Crafted:
         body, goal, (_, deviation) = clip.body, clip.goal, standardisation(starts)
