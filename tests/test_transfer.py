@@ -8,6 +8,7 @@ from absl import flags
 import basar_jax
 import toy
 from basar_experiments.commands import run_flags, sweep
+from basar_jax.attacks import mts
 from basar_kinematics.skeletons import NTU
 from basar_victims import Config, Recipe, Recogniser, train
 from basar_victims.networks import agcn, hrnn
@@ -54,6 +55,8 @@ def test_smart_reports_success_on_the_surrogate_and_on_the_victim_apart(basar, f
 
 def test_mts_fools_its_student_and_is_charged_for_distilling(basar, files, tmp_path, monkeypatch):
     monkeypatch.setenv("LOG", str(tmp_path / "log"))
+    monkeypatch.setattr(mts, "HIDDEN", 24)  # a smaller generator, and no sweep, to save time
+    monkeypatch.setattr(mts, "BETAS", (1e-3,))
     moved = toy.write_files(tmp_path)
     np.save(tmp_path / "means.npy", toy.MEANS.repeat(2, 1))
     basar(

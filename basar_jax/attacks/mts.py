@@ -47,7 +47,8 @@ class Student(eqx.Module):
         x = x.ravel()
         for layer in self.dense[:-1]:
             x = jax.nn.relu(layer(x))
-        return self.dense[-1](x)
+        # The temperature stays on afterwards: without it the softmax saturates, and has no slope.
+        return self.dense[-1](x) / TEMPERATURE
 
 
 class Generator(eqx.Module):
@@ -115,7 +116,7 @@ def _train(answered: Starts, targets: Array, classes: int, key: PRNGKeyArray) ->
     student_key, generator_key, order_key = jax.random.split(key, 3)
 
     def distilling(student: Student, row: Array) -> Array:
-        return -jax.nn.log_softmax(student(x[row]) / TEMPERATURE)[answered.labels[row]]
+        return -jax.nn.log_softmax(student(x[row]))[answered.labels[row]]
 
     student = _fit(
         Student(features, frames, classes, student_key), distilling, len(x), order_key, 4
