@@ -1,6 +1,7 @@
 """Whole commands on many clips, and on a data set of 5 GB. Linux only: it reads /proc."""
 
 import json
+import os
 import pickle
 import re
 import subprocess
@@ -28,7 +29,7 @@ def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         header = "clips", "ms per clip", "peak memory, MB", "data and results, MB", "report, MB"
         table(
-            "basar attack at 50 queries, --batch=64, start-up and compiling apart",
+            "basar attack at 25 queries, --batch=64, start-up and compiling apart",
             header,
             _many(Path(scratch)),
         )
@@ -47,9 +48,17 @@ def _attack(scratch: Path, means: np.ndarray, out: str, *flags: str) -> tuple[fl
         "attack",
         f"--victim=jax:{scratch}/victim.py:victim",
     ]
+    # With compiled code kept on disk, the fixed cost is small, and so is its noise.
+    environment = os.environ | {
+        "JAX_COMPILATION_CACHE_DIR": str(scratch / "compiled"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
     began, peak = time.perf_counter(), 0
     with subprocess.Popen(
-        [*command, f"--out={scratch / out}", *flags], stdout=subprocess.DEVNULL
+        [*command, f"--out={scratch / out}", *flags],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=environment,
     ) as child:
         while child.poll() is None:
             found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{child.pid}/status").read_text())
@@ -72,7 +81,10 @@ def _many(scratch: Path) -> Iterator[tuple]:
         np.savez(
             file, positions=x[rows], labels=y[rows], parents=data.skeleton.parents, split=split
         )
-        seconds, peak = _attack(scratch, means, out.name, f"--data={file}", "--queries=50")
+        flags = f"--data={file}", "--queries=25"
+        if fixed is None:
+            _attack(scratch, means, "warm-up", *flags)
+        seconds, peak = _attack(scratch, means, out.name, *flags)
         fixed = fixed or seconds
         each = f"{(seconds - fixed) / (clips - 64) * 1e3:.1f}" if clips > 64 else "(the fixed cost)"
         stored = (file.stat().st_size + (out / "results.npz").stat().st_size) / 1e6
