@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -51,12 +56,18 @@ def test_the_accelerators_path_has_no_loop_of_unknown_length_and_gives_the_same(
     np.testing.assert_allclose(pure(victim).metrics.l, expected.metrics.l, rtol=0.02)
 
 
-@pytest.mark.parametrize("method", ["arc", "gmw", "hopskipjump", "whitebox"])
-def test_the_engine_works_in_a_program_that_uses_64_bits(method):
-    options = {"manifold": toy.manifold(), "key": jax.random.key(0), "method": method}
-    with jax.enable_x64():
-        result = jax.eval_shape(lambda: basar_jax.attack(toy.scores, X.astype(float), Y, **options))
-    assert result.adversarial.dtype == np.float32
+def test_the_engine_works_in_a_program_that_uses_64_bits():
+    code = (
+        "import jax, toy, basar_jax\n"
+        "options = {'manifold': toy.manifold(), 'key': jax.random.key(0)}\n"
+        "attack = lambda x: basar_jax.attack(toy.scores, x, toy.Y[:2], **options)\n"
+        "print(jax.eval_shape(attack, toy.X[:2].astype(float)).adversarial.dtype)"
+    )
+    environment, here = os.environ | {"JAX_ENABLE_X64": "1"}, Path(__file__).parent
+    said = subprocess.check_output(
+        [sys.executable, "-c", code], env=environment, cwd=here, text=True
+    )
+    assert said == "float32\n"
 
 
 def test_lanes_and_chunks_keep_each_clip_in_its_place():

@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -51,6 +52,7 @@ def test_a_stopped_run_goes_on_from_its_last_query(
     command = ["attack", *files.flags("fragile"), f"--out={tmp_path}/run"]
     for name, value in {"LOG": tmp_path / "log", "AT": 95, "DO": action}.items():  # in shard 2 of 3
         monkeypatch.setenv(name, str(value))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     assert cli.main(command) == status
     assert "Traceback" not in capfd.readouterr().err
     assert not (tmp_path / "run/results.npz").exists()

@@ -55,8 +55,7 @@ def test_smart_reports_success_on_the_surrogate_and_on_the_victim_apart(basar, f
 
 def test_mts_fools_its_student_and_is_charged_for_distilling(basar, files, tmp_path, monkeypatch):
     monkeypatch.setenv("LOG", str(tmp_path / "log"))
-    monkeypatch.setattr(mts, "HIDDEN", 24)  # a smaller generator, and no sweep, to save time
-    monkeypatch.setattr(mts, "BETAS", (1e-3,))
+    monkeypatch.setattr(mts, "BETAS", mts.BETAS[-1:])  # no sweep, to save time
     moved = toy.write_files(tmp_path)
     np.save(tmp_path / "means.npy", toy.MEANS.repeat(2, 1))
     basar(
