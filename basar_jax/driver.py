@@ -12,7 +12,7 @@ from basar_jax.attacks.base import Attack, Motion, Reply, norm
 from basar_jax.goal import UNTARGETED, Clip, Goal, Starts, pose_problem
 from basar_jax.metrics import Metrics, evaluate, frame_count
 from basar_jax.referee import Ledger, Rules, Status
-from basar_jax.subset import for_each, on_subset, select, skips_work
+from basar_jax.subset import for_all, for_each, on_subset, select
 from basar_jax.victim import Victim, VictimError, call, chunk_of, predict, read_labels
 from basar_kinematics import Manifold, bind, on_manifold
 
@@ -93,8 +93,7 @@ def begin(job: Job, batch: Batch) -> tuple[Cases, Search]:
         ledger = referee.open_ledger(job.rules, row.motions, row.goal, row.active, row.unsteady)
         return Cases(clip, problem, key), Search(method.init(problem, key), ledger)
 
-    # A transfer attack's work differs widely from clip to clip, so on a CPU none waits for another.
-    return jax.lax.map(one, batch) if method.transfers and skips_work() else jax.vmap(one)(batch)
+    return for_all(one, batch)
 
 
 def propose(job: Job, cases: Cases, search: Search) -> tuple[Search, Motions]:
@@ -169,7 +168,7 @@ def finish(job: Job, cases: Cases, search: Search) -> Result:
         status=jnp.where(missed & job.method.transfers, Status.NO_TRANSFER, ledgers.status),
         queries=ledgers.queries,
         unsteady=ledgers.unsteady,
-        metrics=jax.vmap(evaluate)(bodies, adversarial),
+        metrics=for_all(lambda pair: evaluate(*pair), (bodies, adversarial)),
         curve=jnp.maximum(ledgers.curve, floor) / jax.vmap(frame_count)(bodies)[:, None],
         curve_queries=jnp.broadcast_to(job.rules.checkpoints, ledgers.curve.shape),
         surrogate_success=cases.problems.fools_surrogate if job.method.transfers else None,

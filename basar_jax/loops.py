@@ -4,7 +4,8 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
+from importlib.metadata import version
 from typing import Any
 
 import equinox as eqx
@@ -21,6 +22,8 @@ from basar_jax.victim import HostVictim, Victim
 PACE = 0.5  # seconds of compiled steps between two visits to Python
 GPU_BLOCK = 16
 LEAST_PER_LANE = 8
+# They halve the time to compile a step's small kernels, and cost about 4% of their speed.
+QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 
 
 @eqx.filter_jit
@@ -68,7 +71,7 @@ def paced(
     lanes = 1 if host or mesh else _lanes(clips)
 
     def call(stage: Callable, shared: tuple, *batched: Any) -> Any:
-        return _compiled(stage, mesh, (job, *shared), batched)
+        return _compiled()(stage, mesh, (job, *shared), batched)
 
     def go(steps: int, cases: Cases, search: Search) -> Search:
         if isinstance(victim, HostVictim):
@@ -100,10 +103,16 @@ def paced(
     return _join([call(driver.finish, (), *lane) for lane in zip(cases, searches, strict=True)])
 
 
-@eqx.filter_jit
-def _compiled(
-    stage: Callable, mesh: jax.sharding.Mesh | None, shared: tuple, batched: tuple
-) -> Any:
+@cache
+def _compiled() -> Callable:
+    """`_stage` under `jit`. Options in the user's `XLA_FLAGS` go before ours."""
+    has_options = jax.default_backend() == "cpu" and version("jaxlib").startswith("0.10.")
+    theirs = os.environ.get("XLA_FLAGS", "")
+    ours = {k: v for k, v in QUICK_COMPILE.items() if has_options and k not in theirs}
+    return eqx.filter_jit(_stage, compiler_options=ours)  # type: ignore[call-overload]
+
+
+def _stage(stage: Callable, mesh: jax.sharding.Mesh | None, shared: tuple, batched: tuple) -> Any:
     """`stage(*shared, *batched)`. Clips are independent, so each device runs its own loop."""
     if mesh is None:
         return stage(*shared, *batched)

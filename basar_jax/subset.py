@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from basar_kinematics.rig import row
+
 Tree = TypeVar("Tree")
 
 
@@ -62,4 +64,25 @@ def for_each(
     stage: Callable[[Any, Tree], Tree], need: Bool[Array, "clips"], given: Any, values: Tree
 ) -> Tree:
     """`on_subset` for a stage written for one clip."""
-    return on_subset(jax.vmap(stage), need, given, values, 4 if skips_work() else len(need))
+    if not skips_work():
+        return select(need, jax.vmap(stage)(given, values), values)
+    (order,) = jnp.nonzero(need, size=len(need))
+
+    def run(turn: Array, values: Tree) -> Tree:
+        clip = order[turn].astype(jnp.uint32)  # unsigned, so that no index is checked for wrapping
+        taken = row((given, values), clip)
+        return jax.tree.map(
+            lambda a, old, new: (
+                a if new is old else jax.lax.dynamic_update_index_in_dim(a, new, clip, 0)
+            ),
+            values,
+            taken[1],
+            stage(*taken),
+        )
+
+    return jax.lax.fori_loop(0, need.sum(), run, values)
+
+
+def for_all(stage: Callable[[Any], Tree], given: Any) -> Tree:
+    """Map a stage that runs once per search. For one clip, a CPU compiles it far sooner."""
+    return jax.lax.map(stage, given) if skips_work() else jax.vmap(stage)(given)

@@ -13,6 +13,7 @@ import numpy as np
 
 import basar_jax
 from basar_experiments.selection import draws
+from basar_experiments.stopwatch import Stopwatch
 
 DATA = {"hdm05_gcn": "hdm05.npz", "utd_tcn": "utd.npz"}
 
@@ -92,11 +93,30 @@ def seconds_per_call(function: Callable[[], Any], least: float = 1.0) -> float:
     return float(np.mean(times))
 
 
-def best_rate(
+def best_size(
     function: Callable[[Any], Any], batch: Callable[[int], Any], sizes: Iterable[int]
-) -> tuple[float, int]:
-    """The most rows a second that a function reaches, and at which batch size."""
-    return max((size / seconds_per_call(lambda x=batch(size): function(x)), size) for size in sizes)  # noqa: B008
+) -> int:
+    """The batch size at which a function answers the most rows a second."""
+    sizes = list(sizes)
+    found = side_by_side([rate_of(function, batch(size), 0.3) for size in sizes], 3)
+    return sizes[int(np.median(found, 0).argmax())]
+
+
+def rate_of(function: Callable[[Any], Any], rows: Any, least: float = 1.0) -> Callable[[], float]:
+    """A measurement of a function's rows a second."""
+    return lambda: len(rows) / seconds_per_call(lambda: function(rows), least)
+
+
+def side_by_side(measurements: Sequence[Callable[[], float]], rounds: int) -> np.ndarray:
+    """`(rounds, measurements)`. They take turns, so that a machine's slow spells hit all alike."""
+    return np.array([[measure() for measure in measurements] for _ in range(rounds)])
+
+
+def attack_rate(run: Callable[[], basar_jax.Result]) -> float:
+    """An attack's rows a second, compiling apart."""
+    with Stopwatch() as took:
+        result = run()
+    return int(result.queries.sum()) / took.running
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -12,10 +12,10 @@ import torch
 import basar_jax
 from basar_victims import Config, Recogniser
 from basar_victims.networks.stgcn import graph
-from benchmarks.common import Bench, best_rate, load, table, timed
+from benchmarks.common import Bench, attack_rate, best_size, load, rate_of, side_by_side, table
 from benchmarks.torch_stgcn import STGCN
 
-SIZES = (1, 2, 4, 8, 16)
+SIZES, ROUNDS = (1, 2, 4, 8, 16), 5
 
 
 def main(folder: Path) -> None:
@@ -40,29 +40,25 @@ def _rows(bench: Bench) -> Iterator[tuple]:
     ours = Recogniser(config, weights)
     np.testing.assert_allclose(ours(x[:2]), model(arranged(x[:2])), atol=1e-3)
 
-    eager, size = best_rate(model, lambda n: arranged(x[:n]), SIZES)
-    yield "eager PyTorch", f"{eager:.1f}", size, ""
-    alone, size = best_rate(ours, lambda n: jnp.asarray(x[:n]), SIZES)
-    yield "ours", f"{alone:.1f}", size, f"{alone / eager:.2f}× PyTorch"
-
+    their_size = best_size(model, lambda n: arranged(x[:n]), SIZES)
+    size = best_size(ours, lambda n: jnp.asarray(x[:n]), SIZES)
+    rows, pair = jnp.asarray(x[:size]), Recogniser(replace(config, people=2), weights)
     labelled = replace(bench, data=bench.data | {"labels": np.asarray(basar_jax.predict(ours, x))})
-    run = partial(labelled.run, bench.listed, victim=ours, queries=50)
-    run()
-    seconds, result = timed(run)
-    rate = int(result.queries.sum()) / seconds
-    yield (
-        "ours, inside `arc` on 16 clips",
-        f"{rate:.1f}",
-        ours.cpu_chunk,
-        f"{rate / alone:.0%} of ours",
-    )
-
-    pair = Recogniser(replace(config, people=2), weights)
-    for title, victim in (("recomputed", pair), ("cached", pair.for_frames(x.shape[1]))):
-        rate, size = best_rate(victim, lambda n: jnp.asarray(x[:n]), [ours.cpu_chunk])
-        yield (
-            f"with an absent second person, {title}",
-            f"{rate:.1f}",
-            size,
-            f"{rate / alone:.0%} of ours",
-        )
+    eager, alone, attacked, recomputed, cached = side_by_side(
+        [
+            rate_of(model, arranged(x[:their_size]), 4),
+            rate_of(ours, rows, 8),
+            partial(attack_rate, partial(labelled.run, bench.listed, victim=ours, queries=30)),
+            rate_of(pair, rows),
+            rate_of(pair.for_frames(x.shape[1]), rows),
+        ],
+        ROUNDS,
+    ).mean(0)
+    yield "eager PyTorch", f"{eager:.1f}", their_size, ""
+    yield "ours", f"{alone:.1f}", size, f"{alone / eager:.2f}× PyTorch"
+    for title, rate, batch in (
+        ("ours, inside `arc` on 16 clips", attacked, ours.cpu_chunk),
+        ("with an absent second person, recomputed", recomputed, size),
+        ("with an absent second person, cached", cached, size),
+    ):
+        yield title, f"{rate:.1f}", batch, f"{rate / alone:.0%} of ours"

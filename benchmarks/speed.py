@@ -7,8 +7,9 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
+from basar_experiments.stopwatch import Stopwatch
 from basar_jax import GMW, Arc
-from benchmarks.common import Bench, best_rate, load, table, timed
+from benchmarks.common import Bench, attack_rate, best_size, load, rate_of, side_by_side, table
 
 QUERIES = 500
 METHODS = {"arc": Arc(), "gmw --noproject": GMW(project=False), "gmw": GMW()}
@@ -27,28 +28,29 @@ def main(folder: Path) -> None:
 
 def _against_victim(bench: Bench) -> Iterator[tuple]:
     sizes = (4, 8, 16, 32, 64) if jax.default_backend() == "cpu" else (64, 256, 1024)
+
+    def rows(count: int) -> jax.Array:
+        return jnp.asarray(bench.data["positions"][bench.test_clips(count)])
+
+    size = best_size(bench.victim, rows, sizes)
     for name, method in METHODS.items():
         run = partial(bench.run, bench.test_clips(64), method=method, queries=QUERIES)
-        first, _ = timed(run)
-        alone, size = best_rate(
-            bench.victim, lambda n: jnp.asarray(bench.data["positions"][bench.test_clips(n)]), sizes
-        )
-        seconds, result = timed(run)
-        rate = int(result.queries.sum()) / seconds
+        with Stopwatch() as first:
+            run()
+        rates = side_by_side([rate_of(bench.victim, rows(size), 4), partial(attack_rate, run)], 3)
+        alone, rate = rates.mean(0)
         yield (
             f"`{name}`",
             f"{rate:.0f}",
             f"{alone:.0f} ({size})",
             f"{rate / alone:.0%}",
-            f"{first - seconds:.1f}",
+            f"{first.compiling:.1f}",
         )
 
 
 def _by_clips(bench: Bench) -> Iterator[tuple]:
-    rates = []
-    for clips in (1, 64) if jax.default_backend() == "cpu" else (1, 64, 1024):
-        run = partial(bench.run, bench.test_clips(clips), queries=QUERIES)
-        run()
-        seconds, result = timed(run)
-        rates.append(int(result.queries.sum()) / seconds)
-        yield clips, f"{rates[-1]:.0f}", f"{rates[-1] / rates[0]:.1f}×"
+    counts = (1, 64) if jax.default_backend() == "cpu" else (1, 64, 1024)
+    runs = [partial(bench.run, bench.test_clips(clips), queries=QUERIES) for clips in counts]
+    rates = side_by_side([partial(attack_rate, run) for run in runs], 2).mean(0)
+    for clips, rate in zip(counts, rates, strict=True):
+        yield clips, f"{rate:.0f}", f"{rate / rates[0]:.1f}×"

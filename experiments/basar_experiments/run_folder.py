@@ -18,6 +18,7 @@ from filelock import BaseFileLock, FileLock
 from basar_experiments.errors import naming
 from basar_experiments.files import Arrays, read_json, write_arrays
 from basar_jax.driver import Search
+from basar_victims.loading import kind_and_function
 
 FORMAT_VERSION = 1
 OWN_FILES = (
@@ -32,12 +33,8 @@ OWN_FILES = (
     "sweep.json",
     "shards",
 )
-BY_CONTENT = (
-    "data",
-    "victim",
-    "surrogate",
-    "limits",
-)  # these may move, so their files are compared instead
+# These may move, so their files are compared instead.
+BY_CONTENT = ("data", "victim", "surrogate", "limits")
 
 
 @dataclass(frozen=True)
@@ -175,8 +172,7 @@ class RunFolder:
 
 
 def _comparable(settings: dict[str, Any]) -> dict[str, Any]:
-    kind, _, where = settings["victim"].partition(":")
-    function = where.rpartition(":")[2] if kind in ("jax", "host", "torch", "process") else ""
+    kind, function = kind_and_function(settings["victim"])
     return {key: value for key, value in settings.items() if key not in BY_CONTENT} | {
         "victim": f"{kind}:…{function}"
     }

@@ -16,6 +16,7 @@ from basar_experiments.clean import check_expected, clean_pass
 from basar_experiments.experiment import Experiment
 from basar_experiments.files import write_arrays, write_json, write_text
 from basar_experiments.run_folder import FORMAT_VERSION, RunFolder
+from basar_experiments.stopwatch import Stopwatch
 from basar_experiments.summary import summarise
 from basar_jax.driver import Search
 from basar_jax.referee import Rules
@@ -75,7 +76,7 @@ def _attack_shard(
     record = folder.own_record(asdict(experiment.settings), experiment.fingerprints)
     assert record is not None
     latest: Search | None = None
-    began = saved = time.monotonic()
+    saved = time.monotonic()
 
     def watch(search: Search) -> None:
         nonlocal latest, saved
@@ -87,11 +88,13 @@ def _attack_shard(
             saved = time.monotonic()
 
     try:
-        columns = experiment.attack(
-            shard, record, lambda fresh: folder.restore_state(shard, fresh), watch
-        )
-        seconds = np.full(len(columns["names"]), (time.monotonic() - began) / len(columns["names"]))
-        folder.save_shard(shard, columns | {"seconds": seconds})
+        with Stopwatch() as took:
+            columns = experiment.attack(
+                shard, record, lambda fresh: folder.restore_state(shard, fresh), watch
+            )
+        share = np.full(len(columns["names"]), 1 / len(columns["names"]))
+        times = {"seconds": took.running * share, "compile_seconds": took.compiling * share}
+        folder.save_shard(shard, columns | times)
     except BaseException:  # Ctrl-C, SIGTERM or a victim that raises: keep the queries paid for
         if latest is not None:
             with suppress(OSError):
@@ -113,7 +116,7 @@ def finish(experiment: Experiment, folder: RunFolder) -> bool:
 def _write_results(experiment: Experiment, folder: RunFolder) -> None:
     data, settings, manifold = experiment.data, experiment.settings, experiment.manifold
     columns = folder.merged(experiment.shards, len(experiment.rows))
-    seconds = float(columns.pop("seconds").sum())
+    times = {key: round(float(columns.pop(key).sum()), 1) for key in ("seconds", "compile_seconds")}
     shared = {
         "format_version": FORMAT_VERSION,
         "curve_queries": Rules(settings.queries, settings.votes).checkpoints,
@@ -138,7 +141,7 @@ def _write_results(experiment: Experiment, folder: RunFolder) -> None:
                 "kind": device.device_kind,
                 "count": jax.local_device_count(),
             },
-            "seconds": round(seconds, 1),
+            **times,
             "data": {"dims": manifold.layout.dims, "fps": data.fps, "dropped": data.dropped},
             "loose_joints": [data.joints[joint] for joint in loose_joints(manifold)],
             "summary": summarise(columns),

@@ -12,7 +12,7 @@ from basar_victims import Inputs
 
 @dataclass(frozen=True)
 class Settings:
-    """One field for each flag of `basar attack` that can change a result; see `flags.py`."""
+    """One field for each flag of `basar attack` that can change a result; see `run_flags.py`."""
 
     data: str
     victim: str

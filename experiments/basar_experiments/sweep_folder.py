@@ -10,18 +10,14 @@ from typing import Any
 from basar_experiments.files import read_json, safe_name, write_json
 from basar_experiments.run_folder import RunFolder
 from basar_experiments.settings import Settings
+from basar_victims.loading import kind_and_function
 
 FORMAT_VERSION = 1
 
 
 def victim_name(text: str) -> str:
     """A victim in short: its function's name, or else its file's."""
-    kind, _, where = text.partition(":")
-    return (
-        where.rpartition(":")[2]
-        if kind in ("jax", "host", "torch", "process")
-        else Path(where).stem
-    )
+    return kind_and_function(text)[1] or Path(text.partition(":")[2]).stem
 
 
 def cell_names(cells: Sequence[Settings]) -> list[str]:

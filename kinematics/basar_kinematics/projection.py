@@ -12,8 +12,10 @@ from basar_kinematics.rig import root_orientation
 from basar_kinematics.solver import solve_angles
 from basar_kinematics.vectors import conjugate, dot, exp_map, log_map, multiply, to_vectors
 
+IK_STEPS = 1  # of Gauss-Newton, after the closed-form inverse kinematics
 
-def project(body: Body, motion: Motion, w: float = 1.0, ik_steps: int = 1) -> Motion:
+
+def project(body: Body, motion: Motion, w: float = 1.0) -> Motion:
     """The valid motion near `motion` whose accelerations follow the original's.
 
     Inverse kinematics gives angles, Eq. 6 smooths their change within the swing limits, and
@@ -22,12 +24,11 @@ def project(body: Body, motion: Motion, w: float = 1.0, ik_steps: int = 1) -> Mo
 
     Args:
         w: The weight of acceleration in Eq. 6.
-        ik_steps: Gauss-Newton steps after the closed-form inverse kinematics.
     """
-    return decode(body, projecting_move(body, motion, w, ik_steps))
+    return decode(body, projecting_move(body, motion, w))
 
 
-def projecting_move(body: Body, motion: Motion, w: float, ik_steps: int = 1) -> Vectors:
+def projecting_move(body: Body, motion: Motion, w: float) -> Vectors:
     """`project` as a move, before the bends are clamped."""
     if not body.layout.limited:
         return move_on_positions(body, motion, w)
@@ -36,7 +37,7 @@ def projecting_move(body: Body, motion: Motion, w: float, ik_steps: int = 1) -> 
     target = to_vectors(jnp.where(body.mask, motion, body.original), layout.dims)
     directions, lengths = split_bones(layout, target)
     directions = jnp.where(body.turns & (lengths > 0), directions, was.directions)
-    directions = nearest_directions(layout, target, directions, was.lengths, body.turns, ik_steps)
+    directions = nearest_directions(layout, target, directions, was.lengths, body.turns, IK_STEPS)
     orientation = root_orientation(rig, directions)
     swings = swings_of(rig, orientation, directions)
 

@@ -20,7 +20,8 @@ from basar_victims.model_file import read_model
 from basar_victims.networks import Config
 from basar_victims.recogniser import Ensemble, Recogniser
 
-FOREIGN = ("jax", "host", "torch", "process", "onnx", "export")
+IN_PYTHON = ("jax", "host", "torch", "process")  # these name a function: KIND:FILE.py:NAME
+FOREIGN = (*IN_PYTHON, "onnx", "export")
 KINDS = (*FOREIGN, "model", "stgcn", "msg3d", "msg3d-bone", "sgn")
 
 
@@ -55,6 +56,12 @@ class Loaded(NamedTuple):
     traceable: bool
     files: tuple[Path, ...]
     classes: tuple[str, ...] | None = None
+
+
+def kind_and_function(text: str) -> tuple[str, str]:
+    """The kind of a `KIND:WHERE`, and the function that it names, if that kind names one."""
+    kind, _, where = text.partition(":")
+    return kind, where.rpartition(":")[2] if kind in IN_PYTHON else ""
 
 
 def load_victim(text: str, inputs: Inputs) -> Loaded:

@@ -110,6 +110,8 @@ def show_summary(record: dict[str, Any]) -> None:
             ),
             *((title, show(name, summary[name])) for name, title in METRICS.items()),
             ("queries in all", f"{summary['queries']:,}"),
+            ("seconds attacking", f"{record['seconds']:,.1f}"),
+            ("seconds compiling", f"{record['compile_seconds']:,.1f}"),
         ],
     )
     if summary["unsteady_clips"]:

@@ -7,6 +7,7 @@ from jaxtyping import Float
 
 from basar_experiments.data.dataset import Clips, Dataset
 from basar_kinematics import Skeleton
+from basar_kinematics.formats.capture import chained
 
 Wave = Float[np.ndarray, "frames"]
 Angles = dict[str, tuple[Wave | float, Wave | float]]
@@ -113,7 +114,7 @@ def _perform(
     phase = 2 * np.pi * (time * rng.uniform(0.85, 1.15) + rng.uniform(-0.08, 0.08))
     angles = ACTIONS[action](phase, np.sin(phase / 2) ** 2)
     size, vigour = rng.uniform(0.88, 1.1), rng.uniform(0.75, 1.1)
-    heading = _rotation(1, np.full(frames, rng.uniform(-25, 25)))
+    heading = chained("y", np.radians(np.full((frames, 1), rng.uniform(-25, 25))))
     places, frames_of = {"": np.zeros((frames, 3))}, {"": heading}
     for joint, (parent, offset) in BODY.items():
         forward, outward = (
@@ -125,17 +126,11 @@ def _perform(
                 angles.get(joint, (0, 0)), RELAXED.get(joint, (0, 0)), strict=True
             )
         )
-        sideways = _rotation(2, -outward if joint.startswith("r_") else outward)
-        frames_of[joint] = frames_of[parent] @ _rotation(0, -forward) @ sideways
+        sideways = -outward if joint.startswith("r_") else outward
+        frames_of[joint] = frames_of[parent] @ chained("xz", np.radians(np.c_[-forward, sideways]))
         places[joint] = places[parent] + frames_of[joint] @ (size * np.array(offset))
     motion = np.stack([places[joint] for joint in BODY], 1)
     motion[..., 1] -= motion[..., 1].min(1, keepdims=True)  # one foot stays on the floor
     if action == "walk":
         motion += (heading[:, :, 2] * (time[:, None] - 0.5) * 2 * size * vigour)[:, None]
     return motion + rng.normal(0, 0.15, 3) * [1, 0, 1]
-
-
-def _rotation(axis: int, degrees: Wave) -> Float[np.ndarray, "frames 3 3"]:
-    cross = np.cross(np.eye(3), np.eye(3)[axis])
-    angle = np.radians(degrees)[:, None, None]
-    return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
