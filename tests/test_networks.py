@@ -11,7 +11,7 @@ import toy
 from basar_kinematics import Skeleton
 from basar_kinematics.skeletons import NTU, OPENPOSE, for_people
 from basar_victims import Config, Inputs, Recogniser, load_network, load_victim, preprocessing
-from basar_victims.networks import stgcn
+from basar_victims.networks import fourier, stgcn
 from basar_victims.training import new_weights
 
 FIXTURES = [
@@ -72,6 +72,17 @@ def test_each_fixture_matches_through_a_checkpoint_file(shared, tmp_path, monkey
     if "A" in arrays:
         parents = NTU.parents if "ntu" in name else OPENPOSE.parents
         assert_matches(stgcn.graph(Config("stgcn", parents, 1, 3, 2)), arrays["A"])
+
+
+@pytest.mark.parametrize("frames", [1, 16, 37])
+def test_the_fourier_convolution_is_pytorchs(frames):
+    rng = np.random.default_rng(frames)
+    x, kernel = rng.normal(size=(2, frames, 3, 4)), rng.normal(size=(9, 4, 5))
+    theirs = torch.conv2d(
+        torch.tensor(x).permute(0, 3, 1, 2), torch.tensor(kernel.T[..., None]), padding=(4, 0)
+    )
+    ours = jax.jit(fourier.convolve, static_argnums=2)(x, fourier.transform_kernel(kernel), 9)
+    np.testing.assert_allclose(ours, theirs.permute(0, 2, 3, 1), atol=1e-5)
 
 
 def test_preprocessing_matches_its_fixture(shared):

@@ -107,7 +107,8 @@ class Recogniser(eqx.Module):
 
     @property
     def cpu_chunk(self) -> int:
-        return NETWORKS[self.config.network].cpu_chunk
+        """Rows per call. A narrow network needs more, or the calls cost more than the work."""
+        return max(1, int(NETWORKS[self.config.network].cpu_chunk / self.config.width**0.5))
 
     def for_frames(self, frames: int) -> "Recogniser":
         """This recogniser, with absent people worked out once for clips of this length."""
