@@ -6,7 +6,17 @@ from pathlib import Path
 
 import jax
 
-PARTS = ("strength", "transfer", "speed", "foolbox_race", "solver", "scaling", "networks", "large")
+PARTS = (
+    "strength",
+    "conditions",
+    "transfer",
+    "speed",
+    "foolbox_race",
+    "solver",
+    "scaling",
+    "networks",
+    "large",
+)
 
 
 def main() -> None:

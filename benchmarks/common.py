@@ -41,14 +41,13 @@ class Bench:
         """The attack as `basar attack` runs it."""
         x, y = self.data["positions"], self.data["labels"]
         keys = jax.random.wrap_key_data(draws(self.data["names"][rows], seed, "attack"))
-        starts = x[self.training], y[self.training]
+        options.setdefault("starts", (x[self.training], y[self.training]))
         result = basar_jax.run(
             victim or self.victim,
             x[rows],
             y[rows],
             manifold=self.manifold,
             key=keys,
-            starts=starts,
             **options,
         )
         return jax.block_until_ready(result)

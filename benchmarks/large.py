@@ -27,9 +27,16 @@ def victim(x):
 
 def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        header = "clips", "ms per clip", "peak memory, MB", "data and results, MB", "report, MB"
+        header = (
+            "clips",
+            "--batch",
+            "ms per clip",
+            "peak memory, MB",
+            "data and results, MB",
+            "report, MB",
+        )
         table(
-            "basar attack at 25 queries, --batch=64, start-up and compiling apart",
+            "basar attack at 25 queries, start-up and compiling apart",
             header,
             _many(Path(scratch)),
         )
@@ -74,22 +81,23 @@ def _many(scratch: Path) -> Iterator[tuple]:
     x -= x[:, :1, :1]
     means = np.stack([x[y == label].mean((0, 1)) for label in range(len(data.classes))])
     fixed = None
-    for clips in (64, 1000, 10_000):
+    for clips, batch in ((64, 64), (1000, 64), (10_000, 64), (1000, 512)):
         rows = np.arange(len(x) + clips) % len(x)
         split = np.where(np.arange(len(rows)) < len(x), "train", "test")
-        file, out = scratch / "many.npz", scratch / f"run{clips}"
+        file, out = scratch / "many.npz", scratch / f"run{clips}-{batch}"
         np.savez(
             file, positions=x[rows], labels=y[rows], parents=data.skeleton.parents, split=split
         )
-        flags = f"--data={file}", "--queries=25"
+        flags = f"--data={file}", "--queries=25", f"--batch={batch}"
         if fixed is None:
             _attack(scratch, means, "warm-up", *flags)
         seconds, peak = _attack(scratch, means, out.name, *flags)
         fixed = fixed or seconds
-        each = f"{(seconds - fixed) / (clips - 64) * 1e3:.1f}" if clips > 64 else "(the fixed cost)"
+        each = f"{(seconds - fixed) / (clips - 64) * 1e3:.1f}" if clips > 64 == batch else ""
         stored = (file.stat().st_size + (out / "results.npz").stat().st_size) / 1e6
         yield (
             clips,
+            batch,
             each,
             f"{peak:.0f}",
             f"{stored:.0f}",

@@ -24,3 +24,4 @@ basar sweep "${cells[@]}" --out="$out/free" --attack=gmw --attack=boundary --nop
 basar sweep "${cells[@]}" --out="$out/transfer" --attack=smart --attack=mts \
   --surrogate="model:$out/hrnn.safetensors" --surrogate="model:$out/agcn.safetensors"
 basar report "$out"
+python "$(dirname "$0")/paper_tables.py" "$out"
