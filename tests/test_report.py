@@ -1,3 +1,4 @@
+import base64
 import csv
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import toy
 from basar_experiments import cli
-from basar_experiments.report import scenes, statistics
+from basar_experiments.report import scenes, statistics, tables
 from basar_experiments.report.runs import find_runs
 
 NASTY = [
@@ -55,14 +56,15 @@ def test_the_page_works_offline_plays_and_keeps_names_as_text(sweep, browser):
     def picture(number=2):
         return page.locator("canvas").nth(number).evaluate("canvas => canvas.toDataURL()")
 
-    assert "A valid change of" in page.locator(".answer").nth(2).inner_text()
+    answer = page.locator(".answer").first.inner_text()
+    assert all(part in answer for part in ("untargeted", "smallest valid change", "None was found"))
     page.locator("#counter", has_text="frame 5 of 12").wait_for()
     page.fill("#scrub", "6")
     assert (page.inner_text("#play"), page.inner_text("#counter")) == ("Play", "frame 7 of 12")
     seen = [picture(0), picture(1), picture()]
     page.fill("#turn", "2")
     seen.append(picture())
-    page.select_option("#clips", index=3)
+    page.select_option("#clips", index=0)
     assert len({*seen, picture()}) == 5
     assert page.text_content("#before") in NASTY
     assert NASTY[0] in page.text_content("#clips")
@@ -146,6 +148,21 @@ def test_people_are_stood_upright_whichever_axis_is_up(shared, name, turn):
     skeleton = type(toy.DATA.skeleton)(data["parents"])
     stood = x @ scenes.upright(x, np.ones(x.shape[:3], bool), skeleton, 3).T
     np.testing.assert_allclose(stood[..., 1], data["positions"][::40, ..., 1], atol=1e-5)
+
+
+def test_a_large_change_is_shown_whole_and_keeps_its_shape():
+    bone = np.array([[[0, 0, 0], [0.3, 0.4, 0]]])
+    scene = scenes.Scene(np.stack([bone, bone + 3]), np.ones((1, 2), bool), (-1, 0), False, 30)
+    before, after = (
+        np.diff(np.frombuffer(base64.b64decode(text), "<i2").reshape(2, 3), axis=0)
+        for text in scenes.for_player(scene)["motions"]
+    )
+    np.testing.assert_allclose(after, before, atol=1)
+    assert before.max() > 2000
+
+
+def test_shares_have_no_exponent():
+    assert [tables.percent(x) for x in (1.138, 0.0301, 4.2e-7)] == ["110%", "3%", "0.000042%"]
 
 
 def test_a_report_on_a_folder_of_runs_never_replaces_the_users_files(basar, sweep):

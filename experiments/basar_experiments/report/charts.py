@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
@@ -11,6 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from basar_experiments.report.statistics import Best
 from basar_experiments.terminal import plain
@@ -25,6 +27,10 @@ STYLE: Any = {
     "legend.frameon": False,
 }
 MOST_TICKS = 30
+LINE_STYLES: list[dict[str, Any]] = [
+    {"marker": marker, "markersize": 3, "linestyle": line}
+    for marker, line in zip("os^xDv+*", ["-", "--", ":", "-."] * 2, strict=True)
+]
 
 
 def data_address(kind: str, content: bytes) -> str:
@@ -81,10 +87,26 @@ def accuracy(axes: Axes, victims: Mapping[str, Best]) -> None:
 
 
 @chart
-def progress(axes: Axes, curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
-    lines = [axes.plot(queries, l, marker=".")[0] for queries, l in curves.values()]  # noqa: E741
-    axes.set(xlabel="queries", ylabel="l, geometric mean", ylim=0, xlim=0)
-    axes.legend(lines, [short(name, 48) for name in curves], fontsize=8)
+def progress(axes: Axes, curves: Mapping[tuple[str, str], tuple[np.ndarray, np.ndarray]]) -> None:
+    """Curves by victim and attack. A victim has its colour from `accuracy`; an attack, a dash."""
+    victims, attacks = (list(dict.fromkeys(key[part] for key in curves)) for part in (0, 1))
+    colours: dict[str, Any] = {name: {"color": f"C{number}"} for number, name in enumerate(victims)}
+    styles = dict(zip(attacks, itertools.cycle(LINE_STYLES)))
+    for (victim, attack), curve in curves.items():
+        axes.plot(*curve, **colours[victim], **styles[attack])
+    axes.set(
+        xlabel="queries", ylabel="l, geometric mean", xlim=0, ylim=(0, 1.05 * axes.get_ylim()[1])
+    )
+    keys = [*colours.values(), *({"color": "0.3"} | style for style in styles.values())]
+    names = [short(name) for name in (*victims, *attacks)]
+    axes.figure.legend(
+        [Line2D([], [], **key) for key in keys],
+        names,
+        loc="outside upper center",
+        ncols=3,
+        fontsize=8,
+        handlelength=3,
+    )
 
 
 @chart

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from basar_experiments.files import replacing, safe_name
 from basar_experiments.report.charts import class_name, short
 from basar_experiments.report.runs import find_runs
-from basar_experiments.report.scenes import Scene, scenes_of
+from basar_experiments.report.scenes import Scene, in_view, scenes_of
 
 PANEL, SHARPER = 260, 2  # drawn at twice the size and shrunk, for smooth lines
 COLOURS = ("#1f6fb5", "#d9541e")
@@ -25,7 +25,7 @@ def write_gif(folder: Path, name: str) -> Path:
             f"--gif: the run has no clip {name!r} (its first is {str(columns['names'][0])!r})"
         )
     row = columns["names"].tolist().index(name)
-    (scene,) = scenes_of(runs[0], [row])
+    (scene,) = map(in_view, scenes_of(runs[0], [row]))
     before, after = (
         short(class_name(columns["classes"], columns[key][row]), 22)
         for key in ("label", "adversarial_label")

@@ -28,7 +28,11 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals |= {"show": show, "with_interval": tables.with_interval}
+TEMPLATES.globals |= {
+    "show": show,
+    "percent": tables.percent,
+    "with_interval": tables.with_interval,
+}
 
 
 def write_report(folder: Path) -> Path:
@@ -86,10 +90,12 @@ def _questions(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
 def _question(runs: Sequence[Run], victims: dict[str, Best]) -> dict[str, Any]:
     stated = statistics.stated_distances(list(victims.values())) if victims else []
     alike = grouped(runs, lambda run: (run.victim, run.protocol)).values()
+    # A transfer attack's one query has no curve.
+    searches = [own for own in alike if not ATTACKS[own[0].settings["attack"]].transfers]
+    budgets = {own[0].settings["queries"] for own in searches}
+    suffix = ", budget {queries}" if len(budgets) > 1 else ""
     curves = {
-        f"{own[0].victim}, {own[0].attack}, budget {own[0].settings['queries']}": own
-        for own in alike
-        if not ATTACKS[own[0].settings["attack"]].transfers  # one query has no curve
+        (own[0].victim, own[0].attack + suffix.format(**own[0].settings)): own for own in searches
     }
     falls = {name: statistics.convergence(own) for name, own in curves.items()}
     return {

@@ -109,6 +109,7 @@ def find_runs(folder: Path) -> tuple[list[Run], list[str]]:
                     *names,
                 )
             )
+    runs.sort(key=lambda run: (run.data, run.settings["target"] is not None, run.goal, run.victim))
     return runs, [str(run.path.relative_to(folder)) for run in every if run not in finished]
 
 

@@ -21,7 +21,7 @@ MISSING = -32768
 
 
 class Scene(NamedTuple):
-    """A clip before and after, with y up, within the unit ball. In 2-D, z is 0."""
+    """A clip before and after, with y up and the original in the unit ball. In 2-D, z is 0."""
 
     motions: Float[np.ndarray, "2 frames joints 3"]
     present: Bool[np.ndarray, "frames joints"]
@@ -95,9 +95,15 @@ def upright(
     return np.stack([across, up, np.cross(across, up)])
 
 
+def in_view(scene: Scene) -> Scene:
+    """Zoom out, if a large change leaves the unit ball."""
+    reach = np.linalg.norm(scene.motions[:, scene.present], axis=-1).max(initial=1)
+    return scene._replace(motions=scene.motions / reach)
+
+
 def for_player(scene: Scene) -> dict[str, Any]:
     """A scene as `player.js` reads it: each motion as 16-bit integers."""
-    scaled = np.rint(scene.motions.clip(-1, 1) * 32767)
+    scaled = np.rint(in_view(scene).motions * 32767)
     numbers = np.where(scene.present[..., None], scaled, MISSING).astype("<i2")
     return {
         "motions": [base64.b64encode(motion.tobytes()).decode() for motion in numbers],

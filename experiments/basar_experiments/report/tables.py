@@ -70,6 +70,11 @@ def with_interval(name: str, figure: Estimate) -> str:
     return mean if low == high else f"{mean} [{low}, {high}]"
 
 
+def percent(share: float) -> str:
+    """To two significant digits, and never with an exponent."""
+    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+
+
 def table_csv(rows: Sequence[Row]) -> str:
     header = [*LABELS, *(name + end for name in HEADINGS for end in ("", "_low", "_high"))]
     return csv_text(

@@ -44,7 +44,8 @@ clips.forEach((clip, number) => {
   const text = `${clip.name}: ${clip.classes.join(" → ")}, ${clip.shift} per joint (${clip.attack})`;
   groups.get(clip.group).append(new Option(text, number));
 });
-list.value = 0;
+// Open on a typical clip: in the nearest one there is nothing to see.
+list.value = Math.floor(list.firstChild.children.length / 2);
 list.onchange = choose;
 play.onclick = () => { playing = !playing; draw(); };
 scrub.oninput = () => { playing = false; position = Number(scrub.value); draw(); };
