@@ -149,6 +149,26 @@ def test_arc_is_as_strong_in_any_unit(unit):
     )
 
 
+def test_arc_follows_a_victim_that_only_reads_fast_changes():
+    """A linear victim on the clip's ninth cosine, whose free optimum is 0.05 from every clip."""
+    wave = np.cos(np.pi * 9 * (np.arange(12) + 0.5) / 12)[:, None, None]
+    normal = wave * np.random.default_rng(0).normal(size=X.shape[2:])
+    normal = (normal / np.linalg.norm(normal)).astype("f4")
+    clips = np.repeat(X[:1], 4, 0)
+    start = clips[0] + 0.1 * normal + np.random.default_rng(1).normal(0, 0.1, X.shape[2:])
+    result = basar_jax.run(
+        basar_jax.host_victim(lambda x: (((x - clips[0]) * normal).sum((1, 2, 3)) > 0.05) * 1),
+        clips,
+        np.zeros(4, int),
+        manifold=toy.manifold(),
+        key=jax.random.key(0),
+        starts=(start[None], np.ones(1, int)),
+        method=Arc(project=False),
+        queries=1000,
+    )
+    assert 0.05 < 12 * result.metrics.l.mean() < 0.1
+
+
 def test_arc_only_asks_about_motions_with_the_clips_bones_and_gains_from_its_queries():
     result, recorder = plain("arc")
     asked = np.stack([batch for batch in recorder.batches if len(batch) == 4])

@@ -24,7 +24,7 @@ FIRST_STEP, MIN_STEP, MAX_STEP = 0.085, 0.002, 0.2
 STEP_GAIN, STEP_DECAY = 0.08, 0.6  # each answer scales the step; it also falls as queries^-decay
 WIDTH = 1.1  # probes reach this times √step: far enough to be heard over the centre's own error
 NUDGE, LEAST_NUDGE, MOST_NUDGE, STREAK_GAIN = 1.8, 2e-4, 0.15, 1.3
-FIRST_CUTOFF, CUTOFF_PER_QUERY = 1.3, 0.0013  # in half-cycles per clip
+LEAST_CUTOFF, MOST_CUTOFF, CUTOFF_GAIN = 1.3, 40.0, 0.15  # in half-cycles per clip
 LOST_STREAK, LOST_DISTANCE = 12, 1.25
 REFRESH = 24  # queries between two exact evaluations of the distance's slope
 POLISH, POLISH_NUDGE = 12, 0.004
@@ -48,6 +48,8 @@ class State(NamedTuple):
         anchor: The motion that the next `work` makes the centre. Where a limit has stopped the
             motion, that stops the centre too.
         step: The step along a probe, as a share of the centre's size.
+        cutoff: The frequency past which probes fade.
+        shared: Which half `probe` shares with the one before it; see `draw_probe`.
         streak: How many answers in a row have been the same: positive if fooled, else negative.
         since: Queries since the last `work`.
     """
@@ -63,6 +65,8 @@ class State(NamedTuple):
     near: Float[Array, ""]
     far: Float[Array, ""]
     step: Float[Array, ""]
+    cutoff: Float[Array, ""]
+    shared: Float[Array, ""]
     streak: Int[Array, ""]
     tries: Int[Array, ""]
     since: Int[Array, ""]
@@ -101,6 +105,8 @@ class Arc(Attack):
             near=nothing,
             far=nothing,
             step=jnp.float32(FIRST_STEP),
+            cutoff=jnp.float32(LEAST_CUTOFF),
+            shared=jnp.float32(0),
             streak=zero,
             tries=zero,
             since=zero,
@@ -198,10 +204,12 @@ class Arc(Attack):
         centre = scale * (state.centre + sign * step * state.probe)
         slope = scale * (state.slope + sign * step * space.lower(state.probe))
 
-        key = jax.random.fold_in(state.key, state.heard)
-        probe = draw_probe(
-            key, space, problem.prior, centre, FIRST_CUTOFF + CUTOFF_PER_QUERY * state.heard
-        )
+        # Twins that agree speak for the half that they share. So probes only get faster where
+        # that pays: against a victim that reads velocities, or once the slow part has converged.
+        faster = state.shared * sign * jnp.sign(state.streak) * (width > 0)
+        cutoff = jnp.clip(state.cutoff * jnp.exp(CUTOFF_GAIN * faster), LEAST_CUTOFF, MOST_CUTOFF)
+        key = jax.random.fold_in(state.key, state.heard // 2)
+        probe, shared = draw_probe(key, space, problem.prior, centre, cutoff, state.heard % 2 == 1)
         squared = jnp.maximum(inner(centre, slope), 1e-30)
         probe -= inner(probe, slope) / squared * centre
         probe *= jnp.sqrt(squared / jnp.maximum(inner(probe, space.lower(probe)), 1e-30))
@@ -211,6 +219,8 @@ class Arc(Attack):
             probe=probe,
             slope=slope,
             step=jnp.clip(state.step * growth, MIN_STEP, MAX_STEP),
+            cutoff=cutoff,
+            shared=shared,
             streak=streak,
             pending=(state.since + 1 >= REFRESH) | (streak <= -LOST_STREAK),
         )

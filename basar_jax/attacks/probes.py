@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from basar_jax.attacks.base import normalised
 from basar_jax.attacks.space import Point, Space, inner
 from basar_kinematics.vectors import mix
 
-FREQUENCIES = 24  # the cosines over time; a fixed number keeps the cost linear in frames
+FREQUENCIES = 30  # the cosines over time; a fixed number keeps the cost linear in frames
 FALL = 1.7  # past the cut-off, amplitudes fall with this power of the frequency
 FADE = 0.4
 ECHOES, ECHO_WEIGHT = 2, 0.55
@@ -41,18 +42,32 @@ def make_prior(space: Space) -> Prior:
 
 
 def draw_probe(
-    key: PRNGKeyArray, space: Space, prior: Prior, centre: Point, cutoff: Float[Array, ""]
-) -> Point:
+    key: PRNGKeyArray,
+    space: Space,
+    prior: Prior,
+    centre: Point,
+    cutoff: Float[Array, ""],
+    twin: Bool[Array, ""],
+) -> tuple[Point, Float[Array, ""]]:
     """A direction from the prior, plus echoes of `centre`: its poses, at other times.
 
     What fools a recogniser is mostly one change of pose with a changing strength, so the echoes
     try the directions that are most likely to improve on what has been found.
+
+    A key's `twin` is its probe with the slower or the faster half reversed. The two are orthogonal,
+    so no query is lost, and they get the same answer if the half that they share matters more. The
+    second value says which half that is: 1 for the faster, -1 for the slower, and 0 for no twin.
     """
     joints = centre.shape[1]
     # Signs serve as well as Gaussians, and one random word gives all of a joint's.
-    words = jax.random.bits(key, (3 * joints + 2 * ECHOES, 1), jnp.uint32)
+    words = jax.random.bits(key, (3 * joints + 2 * ECHOES + 1, 1), jnp.uint32)
+    words, shared = words[:-1], twin * (1 - 2 * (words[-1, 0] & 1).astype(jnp.float32))
     signs = 1 - 2 * ((words >> jnp.arange(FREQUENCIES, dtype=jnp.uint32)) & 1).astype(jnp.float32)
-    signs /= 1 + (jnp.arange(FREQUENCIES) / cutoff) ** FALL
+    amplitudes = prior.cosines.any(1) / (1 + (jnp.arange(FREQUENCIES) / cutoff) ** FALL)
+    # The word's spare bits share out the frequency that straddles the two halves.
+    side = _side_of_median(amplitudes**2, ((words >> FREQUENCIES) + 0.5) / 2 ** (32 - FREQUENCIES))
+    is_pick = np.isin(np.arange(len(words)), 3 * joints + np.arange(ECHOES))[:, None]
+    signs *= jnp.where((shared * side < 0) & ~is_pick, -amplitudes, amplitudes)
     fresh = mix(prior.spread, signs[: 3 * joints].reshape(3, joints, -1))
     pick, replay = signs[3 * joints :].reshape(2, ECHOES, -1)
     echoes = centre @ (pick @ prior.cosines).T @ replay
@@ -61,4 +76,12 @@ def draw_probe(
         spectrum = normalised(spectrum)
         return spectrum / jnp.sqrt(inner(spectrum, space.lower(spectrum)) + 1e-30)
 
-    return space.tangent((unit(fresh) + ECHO_WEIGHT * unit(echoes)) @ prior.cosines)
+    return space.tangent((unit(fresh) + ECHO_WEIGHT * unit(echoes)) @ prior.cosines), shared
+
+
+def _side_of_median(
+    power: Float[Array, "frequencies"], within: Float[Array, "rows 1"]
+) -> Float[Array, "rows frequencies"]:
+    """Negative in the slower half of the power, at the share `within` of each frequency's own."""
+    slower = power @ np.triu(np.ones((len(power), len(power)), "f4"), 1)
+    return slower + within * power - power.sum() / 2
