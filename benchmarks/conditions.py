@@ -48,7 +48,7 @@ def _conditions(file: Path) -> dict[str, Condition]:
     x = at(None)
     joints = x.shape[2]
     padding = (0, 0), (0, 240), (0, joints), (0, 0)
-    # The lowest joints are the feet and ankles; the benchmark's data has y up.
+    # The four lowest joints are the feet; the benchmark's data has y up.
     free = np.broadcast_to((x[..., 1].mean((0, 1)).argsort().argsort() >= 4)[:, None], x.shape)
     return {
         "as it is": Condition(x),
@@ -57,6 +57,7 @@ def _conditions(file: Path) -> dict[str, Condition]:
             x * 400 + 960, lambda x: (x - 960) / 400, unit=400
         ),
         "20 frames": Condition(at(20), to_60),
+        "20 frames, by `whitebox`": Condition(at(20), to_60, method="whitebox"),
         "300 frames": Condition(at(300), to_60),
         "padded to 300 frames, with an absent second person": Condition(
             np.pad(x, padding),
@@ -64,8 +65,8 @@ def _conditions(file: Path) -> dict[str, Condition]:
             np.pad(np.ones_like(x, bool), padding),
             people=2,
         ),
-        "the four lowest joints frozen": Condition(x, mask=free),
-        "the same, by `whitebox`": Condition(x, mask=free, method="whitebox"),
+        "feet frozen": Condition(x, mask=free),
+        "feet frozen, by `whitebox`": Condition(x, mask=free, method="whitebox"),
     }
 
 

@@ -149,6 +149,14 @@ def test_arc_is_as_strong_in_any_unit(unit):
     )
 
 
+def test_arc_exaggerates_its_starts_when_none_is_enough():
+    clip, start = X[0], X[0] + np.float32([0.1, 0, 0])
+    victim = basar_jax.host_victim(lambda x: (np.abs(x - clip)[..., 0].mean((1, 2)) > 0.2) * 1)
+    starts = np.repeat(start[None], toy.TRAIN.sum(), 0), np.ones(toy.TRAIN.sum(), int)
+    result = toy.run(victim, Arc(), toy.CLIPS[[0] * 4], np.zeros(4, int), starts=starts)
+    assert result.success.all()
+
+
 def test_arc_follows_a_victim_that_only_reads_fast_changes():
     """A linear victim on the clip's ninth cosine, whose free optimum is 0.05 from every clip."""
     wave = np.cos(np.pi * 9 * (np.arange(12) + 0.5) / 12)[:, None, None]

@@ -56,7 +56,7 @@ def test_a_run_compiles_once_however_many_steps_and_batches(basar, files, tmp_pa
         f"--out={tmp_path}",
     )
     assert len(np.load(tmp_path / "results.npz")["names"]) == 11
-    assert sum("_compiled" in name for name in compilations) == 3  # to begin, to step, to finish
+    assert compilations.count("jit(_stage)") == 3  # to begin, to step, to finish
 
 
 def test_a_clips_result_follows_its_name_and_the_seed(basar, files, tmp_path):

@@ -20,6 +20,7 @@ from basar_jax.subset import select
 
 # Every constant is a count or a ratio, so none depends on the data's unit or length.
 STARTS, START_PRECISION, MOST_BISECTIONS = 8, 1 / 16, 24
+ROUNDS, EXAGGERATION = 4, 1.5  # if every start fails, they are all tried again, further out
 FIRST_STEP, MIN_STEP, MAX_STEP = 0.085, 0.002, 0.2
 STEP_GAIN, STEP_DECAY = 0.08, 0.6  # each answer scales the step; it also falls as queries^-decay
 WIDTH = 1.1  # probes reach this times √step: far enough to be heard over the centre's own error
@@ -119,8 +120,10 @@ class Arc(Attack):
     def work(self, problem: Problem, state: State, starts: Starts) -> State:
         """Load the next start. Or, once sliding, set the centre and its slope right again."""
         space = problem.space
-        start, has = start_motion(space.clip, starts, state.tries)
+        rounds, number = jnp.divmod(state.tries, jnp.maximum(space.clip.usable, 1))
+        start, has = start_motion(space.clip, starts, number)
         point = space.encode(jnp.where(state.sliding, state.anchor, start), has | state.sliding)
+        point *= jnp.where(state.sliding, 1, EXAGGERATION**rounds)
         lost = state.streak <= -LOST_STREAK
         size, slope = space.size_and_slope(point)
         state = state._replace(since=jnp.int32(0), pending=jnp.array(False))
@@ -183,7 +186,7 @@ class Arc(Attack):
             far=far,
             tries=tries,
             pending=settled,
-            done=~sliding & (tries >= count),
+            done=~sliding & (tries >= ROUNDS * count),
         )
 
     def _slide(
