@@ -104,9 +104,8 @@ def test_reversed_knees_are_off_the_manifold(hdm05):
         swung[:, :, ankle : ankle + 3] += (
             2 * (shin * thigh).sum(-1, keepdims=True) * thigh - 2 * shin
         )[:, :, None]
-        flexion = np.degrees(np.arccos((shin * thigh).sum(-1) / np.linalg.norm(shin, axis=-1))).max(
-            1
-        )
+        cosine = (shin * thigh).sum(-1) / np.linalg.norm(shin, axis=-1)
+        flexion = np.degrees(np.arccos(cosine.clip(-1, 1))).max(1)
         bent = flexion > 45
         assert bent.sum() > 150
         for reversed_knee in (mirrored, swung):
