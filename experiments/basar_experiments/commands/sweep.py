@@ -83,7 +83,5 @@ def _list(cells: list[tuple[Settings, RunFolder]]) -> None:
             (folder.path.name, len(experiment.targets), left, f"{left * settings.queries:,}")
         )
     terminal.table(("cell", "clips", "clips left", "queries, at most"), rows)
-    terminal.say(
-        f"{len(cells)} cells, at most {total:,} queries, and a clean-accuracy pass for each new "
-        "cell"
-    )
+    count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+    terminal.say(f"{count}, at most {total:,} queries, and a clean-accuracy pass for each new cell")

@@ -47,6 +47,9 @@ def write_report(folder: Path) -> Path:
         page = TEMPLATES.get_template("report.html").render(
             title=folder.resolve().name,
             runs=runs,
+            by_victim=grouped(
+                runs, lambda run: (run.data, run.victim, run.record["clean_split"])
+            ).values(),
             unfinished=unfinished,
             questions=questions,
             table=rows,

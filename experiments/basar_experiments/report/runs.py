@@ -109,7 +109,15 @@ def find_runs(folder: Path) -> tuple[list[Run], list[str]]:
                     *names,
                 )
             )
-    runs.sort(key=lambda run: (run.data, run.settings["target"] is not None, run.goal, run.victim))
+    runs.sort(
+        key=lambda run: (
+            run.data,
+            run.settings["target"] is not None,
+            run.goal,
+            run.victim,
+            run.attack,
+        )
+    )
     return runs, [str(run.path.relative_to(folder)) for run in every if run not in finished]
 
 
