@@ -164,15 +164,16 @@ def test_clips_are_shared_among_all_local_devices(files, tmp_path, kind):
         "search.ledgers.best.sharding\n"
         "run_folder.RunFolder.save_state = spy\nsys.exit(cli.main())\n"
     )
-    flags = *files.flags(kind=kind), "--attack=gmw", "--noproject", "--limit=7"
+    flags = *files.flags("exact", kind), "--attack=gmw", "--noproject", "--limit=7"
     said = subprocess.check_output(
         [sys.executable, tmp_path / "check.py", "attack", *flags, f"--out={tmp_path}/three"],
         env=os.environ | {"JAX_NUM_CPU_DEVICES": "3"},
         text=True,
     )
     assert "rows [2, 2, 2]" in said
-    assert cli.main(["attack", *files.flags(), *flags[4:], f"--out={tmp_path}/one"]) == 0
+    assert cli.main(["attack", *files.flags("exact"), *flags[4:], f"--out={tmp_path}/one"]) == 0
     one, three = (np.load(tmp_path / name / "results.npz") for name in ("one", "three"))
+    assert three["success"].all()
     np.testing.assert_array_equal(one["queries"], three["queries"])
     np.testing.assert_allclose(one["adversarial"], three["adversarial"], atol=1e-4)
 

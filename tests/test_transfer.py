@@ -96,14 +96,16 @@ def test_the_surrogates_graphs_and_parts_are_the_published_ones_on_ntu():
     assert (down[20, 4], up[4, 20], up[3, 2], down[:, 20].sum()) == (1, 0.25, 1, 0)
 
 
-@pytest.mark.parametrize(("network", "width"), [("hrnn", 0.25), ("sgn", 0.25), ("agcn", 0.0625)])
-def test_a_network_learns_the_toy_classes(network, width):
+@pytest.mark.parametrize(
+    ("network", "width", "epochs"), [("hrnn", 0.25, 45), ("sgn", 0.25, 45), ("agcn", 0.0625, 30)]
+)
+def test_a_network_learns_the_toy_classes(network, width, epochs):
     config, x = Config(network, toy.DATA.skeleton.parents, 1, 3, 6, width), toy.X.repeat(2, 1)
     weights = train(
         config,
         lambda rows: x[toy.TRAIN][rows],
         toy.Y[toy.TRAIN],
-        Recipe(epochs=15, batch=12, learning_rate=0.01),
+        Recipe(epochs=epochs, batch=12, learning_rate=0.01),
     )
     assert np.mean(Recogniser(config, weights)(x[~toy.TRAIN]).argmax(1) == toy.Y[~toy.TRAIN]) > 0.9
 

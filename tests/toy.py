@@ -82,6 +82,11 @@ calls = 0
 def linear(x):
     return x.reshape(len(x), -1) @ MEANS.T - (MEANS**2).sum(1) / 2
 
+def exact(x):
+    # In whole numbers, so that no answer depends on the order in which a sum is taken.
+    x, means = ((256 * a.reshape(len(a), -1)).round().astype("int32") for a in (x, MEANS))
+    return (x @ means.T - (means**2).sum(1, dtype="int32") // 2).argmax(1)
+
 def biased(x):
     return linear(x) + np.float32([0, 1, 0, -1, 2, 0])
 
