@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from absl import flags
@@ -9,6 +11,7 @@ import basar_jax
 import toy
 from basar_experiments.commands import run_flags, sweep
 from basar_jax.attacks import mts
+from basar_jax.goal import Starts
 from basar_kinematics.skeletons import NTU
 from basar_victims import Config, Recipe, Recogniser, train
 from basar_victims.networks import agcn, hrnn
@@ -81,6 +84,21 @@ def test_mts_fools_its_student_and_is_charged_for_distilling(basar, files, tmp_p
         toy.scores(results["adversarial"], toy.MEANS.repeat(2, 1)).argmax(1)[results["success"]]
         == 1
     ).all()
+
+
+def test_mts_fools_its_student_on_most_unseen_real_clips(hdm05, monkeypatch):
+    monkeypatch.setattr(mts, "BETAS", (1e-3,))
+    x, y, seen = hdm05["positions"][:, ::2], hdm05["labels"], hdm05["split"] == "train"
+    targets = [1, 4, 9]
+    attack = mts.train_mts(Starts(jnp.array(x[seen]), jnp.array(y[seen])), targets, jax.random.key(0))
+    unseen = x[~seen & ~np.isin(y, targets)]
+    series = ((unseen - attack.mean) / attack.deviation).reshape(len(unseen), 30, -1).mT
+
+    def hits(generator, target):
+        answer = jax.vmap(lambda s: attack.student(s + generator(attack.student, s, target)))
+        return answer(series).argmax(1) == target
+
+    assert jax.vmap(hits)(attack.generators, attack.targets).mean() > 0.6
 
 
 def test_the_surrogates_graphs_and_parts_are_the_published_ones_on_ntu():

@@ -17,6 +17,7 @@ from basar_jax.subset import select
 Series = Float[Array, "features frames"]
 
 TEMPERATURE, HIDDEN = 10, 200
+SMOOTHING = 0.02  # on hard labels the student gets so sure that the generator's loss has no slope
 BETAS = (0.1, 0.05, 0.01, 0.005, 0.001, 5e-4, 1e-4, 1e-5)
 ENOUGH = 0.9  # the largest β at which the generator fools the student this often is kept
 EPOCHS, BATCH, LEAST_STEPS = 20, 32, 120
@@ -116,7 +117,8 @@ def _train(answered: Starts, targets: Array, classes: int, key: PRNGKeyArray) ->
     student_key, generator_key, order_key = jax.random.split(key, 3)
 
     def distilling(student: Student, row: Array) -> Array:
-        return -jax.nn.log_softmax(student(x[row]))[answered.labels[row]]
+        label = optax.smooth_labels(jax.nn.one_hot(answered.labels[row], classes), SMOOTHING)
+        return optax.softmax_cross_entropy(student(x[row]), label)
 
     student = _fit(
         Student(features, frames, classes, student_key), distilling, len(x), order_key, 4
