@@ -90,7 +90,9 @@ def test_mts_fools_its_student_on_most_unseen_real_clips(hdm05, monkeypatch):
     monkeypatch.setattr(mts, "BETAS", (1e-3,))
     x, y, seen = hdm05["positions"][:, ::2], hdm05["labels"], hdm05["split"] == "train"
     targets = [1, 4, 9]
-    attack = mts.train_mts(Starts(jnp.array(x[seen]), jnp.array(y[seen])), targets, jax.random.key(0))
+    attack = mts.train_mts(
+        Starts(jnp.array(x[seen]), jnp.array(y[seen])), targets, jax.random.key(0)
+    )
     unseen = x[~seen & ~np.isin(y, targets)]
     series = ((unseen - attack.mean) / attack.deviation).reshape(len(unseen), 30, -1).mT
 
