@@ -94,7 +94,7 @@ def test_mts_fools_its_student_on_most_unseen_real_clips(hdm05, monkeypatch):
         Starts(jnp.array(x[seen]), jnp.array(y[seen])), targets, jax.random.key(0)
     )
     unseen = x[~seen & ~np.isin(y, targets)]
-    series = ((unseen - attack.mean) / attack.deviation).reshape(len(unseen), 30, -1).mT
+    series = jax.vmap(mts._series)((unseen - attack.mean) / attack.deviation)
 
     def hits(generator, target):
         answer = jax.vmap(lambda s: attack.student(s + generator(attack.student, s, target)))
