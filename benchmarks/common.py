@@ -12,8 +12,8 @@ import jax
 import numpy as np
 
 import basar_jax
-from basar_experiments.selection import draws
-from basar_experiments.stopwatch import Stopwatch
+from basar_experiments.running.selection import draws
+from basar_experiments.running.stopwatch import Stopwatch
 
 DATA = {"hdm05_gcn": "hdm05.npz", "utd_tcn": "utd.npz"}
 

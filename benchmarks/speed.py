@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
-from basar_experiments.stopwatch import Stopwatch
+from basar_experiments.running.stopwatch import Stopwatch
 from basar_jax import GMW, Arc
 from benchmarks.common import Bench, attack_rate, best_size, load, rate_of, side_by_side, table
 

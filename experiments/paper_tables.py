@@ -9,7 +9,7 @@ import numpy as np
 
 from basar_experiments.report.runs import Run, find_runs
 from basar_experiments.report.statistics import estimate
-from basar_experiments.summary import show
+from basar_experiments.running.summary import show
 
 VICTIMS = {"stgcn": "ST-GCN", "msg3d": "MS-G3D", "sgn": "SGN"}
 GOALS = {"untargeted": "untargeted", "random targets": "targeted"}

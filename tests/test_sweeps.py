@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import toy
-from basar_experiments import cli, runner
+from basar_experiments import cli
+from basar_experiments.running import runner
 
 BASAR = [sys.executable, "-m", "basar_experiments.cli"]
 
@@ -154,7 +155,9 @@ def test_two_processes_on_one_folder_do_the_work_once(files, unbroken, tmp_path,
 def test_clips_are_shared_among_all_local_devices(files, tmp_path, kind):
     # Three devices, so that each shard of four clips is filled up to six.
     (tmp_path / "check.py").write_text(
-        "import sys\nfrom basar_experiments import cli, run_folder, runner\nrunner.SAVE_EVERY = 0\n"
+        "import sys\nfrom basar_experiments import cli\n"
+        "from basar_experiments.running import runner\n"
+        "from basar_experiments.storage import run_folder\nrunner.SAVE_EVERY = 0\n"
         "save = run_folder.RunFolder.save_state\n"
         "def spy(self, shard, search):\n"
         "    print('rows', [part.data.shape[0] for part in "

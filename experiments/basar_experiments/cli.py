@@ -10,8 +10,8 @@ from types import FrameType
 
 from absl import flags
 
-from basar_experiments.errors import EXPECTED, describe
-from basar_experiments.terminal import warn
+from basar_experiments.messages.errors import EXPECTED, describe
+from basar_experiments.messages.terminal import warn
 
 COMMANDS = {
     "demo": "make some motion, train a small recogniser and attack it",

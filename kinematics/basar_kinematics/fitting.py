@@ -19,6 +19,7 @@ from basar_kinematics.manifold import (
     measure,
     presence_in,
 )
+from basar_kinematics.masks import mask_for
 from basar_kinematics.pose import local_directions, split_bones
 from basar_kinematics.rig import Layout, Rig, parent_directions, root_orientation
 from basar_kinematics.skeleton import Skeleton
@@ -46,7 +47,7 @@ def fit_manifold(
         )
     if not np.isfinite(x).all():
         raise ValueError("motions hold NaN or infinite positions")
-    moves = np.broadcast_to(True if mask is None else np.asarray(mask, bool), x.shape)
+    moves = mask_for(skeleton, x, mask)
     dims = dims_of(moves)
     layout = Layout(skeleton, dims, limited=dims == 3 if limited is None else limited)
     present = np.asarray(presence_in(layout, x, moves))

@@ -8,13 +8,14 @@ from typing import Any
 
 from absl import flags
 
-from basar_experiments import clean, runner, terminal
 from basar_experiments.commands import data_flags, run_flags
-from basar_experiments.experiment import Experiment, forget
+from basar_experiments.messages import terminal
 from basar_experiments.report import write_report
-from basar_experiments.run_folder import RunFolder
-from basar_experiments.settings import Options, Settings
-from basar_experiments.summary import METRICS, show
+from basar_experiments.running import clean, runner
+from basar_experiments.running.experiment import Experiment, forget
+from basar_experiments.running.settings import Options, Settings
+from basar_experiments.running.summary import METRICS, show
+from basar_experiments.storage.run_folder import RunFolder
 
 POSITIONAL = ()
 define = run_flags.define

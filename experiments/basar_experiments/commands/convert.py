@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
-from basar_experiments import terminal
 from basar_experiments.commands import data_flags
 from basar_experiments.data import Dataset, write_npz
 from basar_experiments.data.prepared import npy_files, write_npy
-from basar_experiments.errors import naming
-from basar_experiments.files import safe_name, write_text
+from basar_experiments.messages import terminal
+from basar_experiments.messages.errors import naming
+from basar_experiments.storage.files import safe_name, write_text
 from basar_kinematics.formats import Capture, bvh_text
 from basar_kinematics.manifold import dims_of
 

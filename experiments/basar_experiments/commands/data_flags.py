@@ -2,9 +2,9 @@
 
 from absl import flags
 
-from basar_experiments import terminal
 from basar_experiments.data import Dataset, read_dataset
 from basar_experiments.data.ntu import PROTOCOLS
+from basar_experiments.messages import terminal
 from basar_kinematics.formats.text import MAX_FRAMES
 
 

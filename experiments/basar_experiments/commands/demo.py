@@ -8,13 +8,13 @@ from pathlib import Path
 
 from absl import flags
 
-from basar_experiments import terminal
 from basar_experiments.commands.attack import attack
 from basar_experiments.commands.train import train_and_save
 from basar_experiments.data import write_npz
 from basar_experiments.data.synthetic import make_dataset
-from basar_experiments.run_folder import RunFolder
-from basar_experiments.settings import Options, Settings
+from basar_experiments.messages import terminal
+from basar_experiments.running.settings import Options, Settings
+from basar_experiments.storage.run_folder import RunFolder
 from basar_victims import Recipe
 
 POSITIONAL = ()

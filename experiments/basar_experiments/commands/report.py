@@ -6,7 +6,7 @@ from pathlib import Path
 
 from absl import flags
 
-from basar_experiments import terminal
+from basar_experiments.messages import terminal
 from basar_experiments.report import write_gif, write_report
 
 POSITIONAL = ("DIR",)

@@ -9,7 +9,7 @@ from typing import Any
 from absl import flags
 
 from basar_experiments.commands import data_flags
-from basar_experiments.settings import Options, Settings, own_settings
+from basar_experiments.running.settings import Options, Settings, own_settings
 from basar_jax import ATTACKS, GMW
 from basar_jax.referee import MAX_QUERIES, MIN_QUERIES
 from basar_victims import Inputs

@@ -7,15 +7,17 @@ from pathlib import Path
 
 from absl import flags
 
-from basar_experiments import cluster, sweep_folder, terminal
 from basar_experiments.commands import run_flags
 from basar_experiments.commands.attack import carry_out, show_clean
-from basar_experiments.errors import describe
-from basar_experiments.experiment import Experiment, forget
+from basar_experiments.messages import terminal
+from basar_experiments.messages.errors import describe
 from basar_experiments.report import write_report
-from basar_experiments.run_folder import RunFolder
-from basar_experiments.settings import Options, Settings
-from basar_experiments.summary import show
+from basar_experiments.running import cluster
+from basar_experiments.running.experiment import Experiment, forget
+from basar_experiments.running.settings import Options, Settings
+from basar_experiments.running.summary import show
+from basar_experiments.storage import sweep_folder
+from basar_experiments.storage.run_folder import RunFolder
 
 POSITIONAL = ()
 COLUMNS = {"success_rate": "success", "l": "l", "delta_a": "Δa", "on_manifold": "OM"}

@@ -10,11 +10,11 @@ import numpy as np
 from absl import flags
 
 import basar_jax
-from basar_experiments import terminal
 from basar_experiments.commands import data_flags
 from basar_experiments.data import Dataset
-from basar_experiments.errors import naming
-from basar_experiments.files import replacing
+from basar_experiments.messages import terminal
+from basar_experiments.messages.errors import naming
+from basar_experiments.storage.files import replacing
 from basar_victims import Config, Recipe, Recogniser, train
 from basar_victims.loading import one_person
 from basar_victims.model_file import Model, model_bytes

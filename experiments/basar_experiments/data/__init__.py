@@ -11,8 +11,8 @@ from basar_experiments.data.npz import read_npz, write_npz
 from basar_experiments.data.ntu import read_skeleton_files
 from basar_experiments.data.prepared import read_ctrgcn, read_npy, read_sgn
 from basar_experiments.data.resample import resampled
-from basar_experiments.errors import naming
-from basar_experiments.files import Arrays
+from basar_experiments.messages.errors import naming
+from basar_experiments.storage.files import Arrays
 
 __all__ = ["Clips", "Dataset", "read_dataset", "write_npz"]
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from basar_experiments.data.dataset import MAX_CLASSES, Dataset
 from basar_experiments.data.ragged import Entry, Take, clip_names, from_people, gather
-from basar_experiments.errors import describe
-from basar_experiments.files import read_json
+from basar_experiments.messages.errors import describe
+from basar_experiments.storage.files import read_json
 from basar_kinematics.skeletons import OPENPOSE
 
 FRAMES, PEOPLE, CANDIDATES, FPS = 300, 2, 5, 30.0

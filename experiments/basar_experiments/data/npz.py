@@ -13,7 +13,7 @@ from basar_experiments.data.dataset import (
     people_present,
     refuse_nan,
 )
-from basar_experiments.files import Arrays, write_arrays
+from basar_experiments.storage.files import Arrays, write_arrays
 from basar_kinematics import Skeleton
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ import numpy as np
 from basar_experiments.data.dataset import Clips, Dataset, Rows, class_numbers, people_present
 from basar_experiments.data.pickles import read_pickle
 from basar_experiments.data.ragged import crowd, tracked
-from basar_experiments.errors import naming
-from basar_experiments.files import read_json, replacing, write_json
+from basar_experiments.messages.errors import naming
+from basar_experiments.storage.files import read_json, replacing, write_json
 from basar_kinematics import Skeleton
 from basar_kinematics.skeletons import BY_SIZE, NTU
 from basar_victims.extras import require

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from basar_experiments.data.dataset import Clips, Dataset, Rows, class_numbers
-from basar_experiments.errors import describe
+from basar_experiments.messages.errors import describe
 from basar_kinematics import Skeleton
 from basar_kinematics.skeletons import NamedSkeleton, for_people
 

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from basar_experiments.messages.terminal import plain
 from basar_experiments.report.statistics import Best
-from basar_experiments.terminal import plain
 
 STYLE: Any = {
     "text.parse_math": False,  # names are text, dollar signs and all

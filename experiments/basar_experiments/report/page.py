@@ -9,13 +9,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from basar_experiments.files import write_text
 from basar_experiments.report import charts, statistics, tables
 from basar_experiments.report.runs import Run, find_runs, grouped, require_runs
 from basar_experiments.report.scenes import MOST_FRAMES, Scene, for_player, scenes_of
 from basar_experiments.report.statistics import Best
-from basar_experiments.run_folder import RunFolder
-from basar_experiments.summary import show
+from basar_experiments.running.summary import show
+from basar_experiments.storage.files import write_text
+from basar_experiments.storage.run_folder import RunFolder
 from basar_jax import ATTACKS
 
 PLAYER_CLIPS, PLAYER_BYTES = 60, 8_000_000

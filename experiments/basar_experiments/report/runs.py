@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from basar_experiments.errors import naming
-from basar_experiments.run_folder import RunFolder
-from basar_experiments.settings import own_settings
-from basar_experiments.sweep_folder import listed_cells, victim_name
+from basar_experiments.messages.errors import naming
+from basar_experiments.running.settings import own_settings
+from basar_experiments.storage.run_folder import RunFolder
+from basar_experiments.storage.sweep_folder import listed_cells, victim_name
 from basar_jax import ATTACKS
 
 Key = TypeVar("Key", bound=Hashable)

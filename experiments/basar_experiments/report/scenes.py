@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from basar_experiments.errors import naming
+from basar_experiments.messages.errors import naming
 from basar_experiments.report.runs import Run
 from basar_kinematics import Skeleton
 from basar_kinematics.manifold import presence_in

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from basar_experiments.messages.terminal import plain
 from basar_experiments.report.runs import Run, grouped, pooled
 from basar_experiments.report.statistics import Estimate, estimate
-from basar_experiments.summary import NOT_ATTACKED, show
-from basar_experiments.terminal import plain
+from basar_experiments.running.summary import NOT_ATTACKED, show
 
 HEADINGS = {
     "l": ("l", "$l$"),

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from basar_experiments.files import read_json, safe_name, write_json
-from basar_experiments.run_folder import RunFolder
-from basar_experiments.settings import Settings
+from basar_experiments.running.settings import Settings
+from basar_experiments.storage.files import read_json, safe_name, write_json
+from basar_experiments.storage.run_folder import RunFolder
 from basar_victims.loading import kind_and_function
 
 FORMAT_VERSION = 1

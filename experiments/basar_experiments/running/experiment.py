@@ -13,12 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 
 import basar_jax
-from basar_experiments import selection
 from basar_experiments.data import Dataset, read_dataset
 from basar_experiments.data.dataset import Rows, body_sizes
-from basar_experiments.errors import naming
-from basar_experiments.files import fingerprint
-from basar_experiments.settings import Settings
+from basar_experiments.messages.errors import naming
+from basar_experiments.running import selection
+from basar_experiments.running.settings import Settings
+from basar_experiments.storage.files import fingerprint
 from basar_jax.driver import Search
 from basar_jax.referee import MIN_QUERIES
 from basar_jax.victim import NO_LABEL, HostVictim, SurrogateError, Victim, VictimError

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from basar_experiments import selection
-from basar_experiments.experiment import Experiment
+from basar_experiments.running import selection
+from basar_experiments.running.experiment import Experiment
 
 SAMPLE, REPEATS = 1000, 32
 EXPECTED_WITHIN = 0.01

@@ -15,8 +15,8 @@ import jax
 import numpy as np
 from filelock import BaseFileLock, FileLock
 
-from basar_experiments.errors import naming
-from basar_experiments.files import Arrays, read_json, write_arrays
+from basar_experiments.messages.errors import naming
+from basar_experiments.storage.files import Arrays, read_json, write_arrays
 from basar_jax.driver import Search
 from basar_victims.loading import kind_and_function
 

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Int, UInt32
 
 from basar_experiments.data.dataset import Dataset, Rows
-from basar_experiments.errors import naming
-from basar_experiments.settings import Settings
+from basar_experiments.messages.errors import naming
+from basar_experiments.running.settings import Settings
 from basar_jax.goal import UNTARGETED
 
 MAX_EXAMPLES, MAX_EXAMPLE_VALUES = 1024, 2**25

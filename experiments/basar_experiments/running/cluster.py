@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from basar_experiments import runner, terminal
-from basar_experiments.errors import describe
-from basar_experiments.experiment import Experiment
-from basar_experiments.run_folder import RunFolder
-from basar_experiments.settings import Options, Settings
+from basar_experiments.messages import terminal
+from basar_experiments.messages.errors import describe
+from basar_experiments.running import runner
+from basar_experiments.running.experiment import Experiment
+from basar_experiments.running.settings import Options, Settings
+from basar_experiments.storage.run_folder import RunFolder
 from basar_victims.extras import require
 
 RETRIES = 3  # when a worker dies; a task that raises is not tried again

@@ -12,12 +12,12 @@ import jax
 import numpy as np
 from filelock import Timeout
 
-from basar_experiments.clean import check_expected, clean_pass
-from basar_experiments.experiment import Experiment
-from basar_experiments.files import write_arrays, write_json, write_text
-from basar_experiments.run_folder import FORMAT_VERSION, RunFolder
-from basar_experiments.stopwatch import Stopwatch
-from basar_experiments.summary import summarise
+from basar_experiments.running.clean import check_expected, clean_pass
+from basar_experiments.running.experiment import Experiment
+from basar_experiments.running.stopwatch import Stopwatch
+from basar_experiments.running.summary import summarise
+from basar_experiments.storage.files import write_arrays, write_json, write_text
+from basar_experiments.storage.run_folder import FORMAT_VERSION, RunFolder
 from basar_jax.driver import Search
 from basar_jax.referee import Rules
 from basar_kinematics import limits_text, loose_joints

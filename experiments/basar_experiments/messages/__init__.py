@@ -1,0 +1,1 @@
+"""What users are told: errors in one line, tables and progress."""

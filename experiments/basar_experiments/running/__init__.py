@@ -1,0 +1,1 @@
+"""From settings to results: choosing clips, attacking shards, and summing up."""
