@@ -1,5 +1,6 @@
-"""Label-only attacks on skeleton-based action recognisers. Arrays in, arrays out."""
+"""Attacks on skeleton-based action recognisers. Arrays in, arrays out."""
 
+from basar_jax.answers import Access, VictimError
 from basar_jax.api import attack, run
 from basar_jax.attacks import (
     ATTACKS,
@@ -9,23 +10,27 @@ from basar_jax.attacks import (
     Attack,
     Boundary,
     HopSkipJump,
+    Reply,
     Smart,
+    Start,
     WhiteBox,
+    setting,
     train_mts,
 )
-from basar_jax.driver import Result
-from basar_jax.goal import Starts
+from basar_jax.problem import Problem, Starts
+from basar_jax.result import Result
+from basar_jax.start_stage import StartRule
 from basar_jax.metrics import Metrics, evaluate
 from basar_jax.referee import Status
 from basar_jax.routines import aimed_probing, joint_weights, manifold_projection, random_exploration
-from basar_jax.victim import VictimError, host_victim, predict
+from basar_jax.victim import host_victim, predict
 from basar_kinematics import Manifold, Skeleton, bind, fit_manifold
 
 __all__ = [
     "ATTACKS",
     "GMW",
     "MTS",
-    "Arc",
+    "Access", "Arc", "Problem", "Reply", "Start", "StartRule", "setting",
     "Attack",
     "Boundary",
     "HopSkipJump",

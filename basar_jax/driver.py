@@ -1,207 +1,255 @@
 """The driver: it runs one attack on a batch of clips, one query per clip and step."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
+import chex
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from basar_jax import referee
-from basar_jax.attacks.base import Attack, Motion, Reply, norm
-from basar_jax.goal import UNTARGETED, Clip, Goal, Starts, pose_problem
-from basar_jax.metrics import Metrics, evaluate, frame_count
-from basar_jax.referee import Ledger, Rules, Status
-from basar_jax.subset import for_all, for_each, on_subset, select
-from basar_jax.victim import Victim, VictimError, call, chunk_of, predict, read_labels
+from basar_jax import referee, start_stage
+from basar_jax.answers import NO_LABEL, Answer
+from basar_jax.attacks.base import Attack, Reply, Start
+from basar_jax.batching import map_clips, map_where, select
+from basar_jax.goal import Goal
+from basar_jax.problem import Problem, Starts, order_starts
+from basar_jax.referee import MARGINS, NO_MARGIN, Draw, Ledger, Phase
+from basar_jax.rules import Rules
+from basar_jax.start_stage import StartStage
+from basar_jax.threat import Motion, Threat
+from basar_jax.victim import Query, Victim, ask
 from basar_kinematics import Manifold, bind, on_manifold
+from basar_kinematics.floor import planted_joints
 
 Motions = Float[Array, "clips frames joints channels"]
-
-
-class Result(NamedTuple):
-    """The outcome for each clip. Without `success`, `adversarial` is the original.
-
-    Attributes:
-        adversarial_label: What the victim said about exactly that array.
-        status: A `Status` number.
-        queries: Every row that the victim was shown for the clip.
-        unsteady: Whether the victim's answers changed, so that results were put to a vote.
-        curve: The best l after each of `curve_queries`; infinite before the first success.
-        surrogate_success: For a transfer attack, whether its motion fooled the stand-in.
-    """
-
-    adversarial: Motions
-    adversarial_label: Int[Array, "clips"]
-    success: Bool[Array, "clips"]
-    status: Int[Array, "clips"]
-    queries: Int[Array, "clips"]
-    unsteady: Bool[Array, "clips"]
-    metrics: Metrics
-    curve: Float[Array, "clips points"]
-    curve_queries: Int[Array, "clips points"]
-    surrogate_success: Bool[Array, "clips"] | None
 
 
 class Batch(NamedTuple):
     """The clips to attack. Those that are not `active` only fill the batch, and cost no query."""
 
     motions: Motions
-    mask: Bool[Array, "clips frames joints channels"] | None
+    mask: Bool[Array, "clips frames joints channels"]
     goal: Goal
     keys: PRNGKeyArray
+    seeds: Motions
+    spent: Int[Array, "clips"]
     active: Bool[Array, "clips"]
     unsteady: Bool[Array, "clips"]
 
 
-class Job(eqx.Module):
-    """What all clips of a search share."""
+class Shared(eqx.Module):
+    """What all clips of a search have in common."""
 
     method: Attack
-    rules: Rules = eqx.field(static=True)
+    threat: Threat
+    rules: Rules
     manifold: Manifold
     starts: Starts
 
 
-class Cases(NamedTuple):
-    """What stays the same for each clip, batched. `problems` is what the attack prepared."""
+class Fixed(NamedTuple):
+    """What stays the same for each clip, batched. `setups` is what the attack prepared."""
 
-    clips: Clip
-    problems: Any
+    problems: Problem
+    setups: Any
     keys: PRNGKeyArray
 
 
 class Search(NamedTuple):
-    """All that changes during a search, batched: the attack's states and the referee's ledgers."""
+    """All that changes during a search, batched.
+
+    Attributes:
+        states: The attack's own, which mean something once it has `begun`.
+        best: The nearest motion that has met the goal; at first, the seed.
+        results: The nearest that has won a vote, or else the original.
+        steps: The driver's steps so far.
+    """
 
     states: Any
+    stages: StartStage
+    begun: Bool[Array, "clips"]
     ledgers: Ledger
+    best: Motions
+    results: Motions
+    steps: Int[Array, "clips"]
 
     @property
     def live(self) -> Bool[Array, "clips"]:
-        return self.ledgers.phase != referee.DONE
+        return self.ledgers.phase != Phase.DONE
 
 
-def begin(job: Job, batch: Batch) -> tuple[Cases, Search]:
-    method, starts = job.method, job.starts
+def begin(shared: Shared, batch: Batch) -> tuple[Fixed, Search]:
+    method, threat, starts = shared.method, shared.threat, shared.starts
+    chex.assert_equal_shape([batch.motions, batch.mask, batch.seeds])
 
-    def one(row: Batch) -> tuple[Cases, Search]:
-        start_key, key = jax.random.split(row.keys)
-        body = bind(job.manifold, row.motions, row.mask)
-        clip = pose_problem(body, row.goal, starts, start_key, method.start == "nearest")
-        problem = _single(method.prepare(clip, starts, job.rules.search_budget))
-        ledger = referee.open_ledger(job.rules, row.motions, row.goal, row.active, row.unsteady)
-        return Cases(clip, problem, key), Search(method.init(problem, key), ledger)
+    def one(clip: Batch) -> tuple[Fixed, Search]:
+        order_key, key = jax.random.split(clip.keys)
+        body, goal = bind(shared.manifold, clip.motions, clip.mask), clip.goal
+        candidates, usable = order_starts(body, goal, starts, order_key, method.start == "nearest")
+        seed = jnp.where(body.mask, clip.seeds, body.original)
+        problem = Problem(
+            body=body,
+            goal=goal,
+            threat=threat,
+            planted=planted_joints(body, threat.up, threat.fps),
+            seed=seed,
+            seeded=jnp.any(seed != body.original),
+            candidates=candidates,
+            usable=usable,
+            spent=clip.spent,
+        )
+        setup = _in_32_bits(method.prepare(problem, starts))
+        ledger = referee.open_ledger(goal.label, goal.target, clip.active, clip.unsteady, clip.spent)
+        search = Search(
+            states=method.init(setup, key, Start(body.original, ledger.best, shared.rules.budget)),
+            stages=start_stage.begin(method.start_rule, problem, ledger.best),
+            begun=jnp.array(False),
+            ledgers=ledger,
+            best=problem.seed,
+            results=body.original,
+            steps=jnp.int32(0),
+        )
+        return _in_32_bits((Fixed(problem, setup, key), search))
 
-    return for_all(one, batch)
+    return map_clips(one, batch)
 
 
-def propose(job: Job, cases: Cases, search: Search) -> tuple[Search, Motions]:
+def propose(shared: Shared, fixed: Fixed, search: Search) -> tuple[Search, Query]:
     """The motion that each clip puts to the victim next."""
-    method, (states, ledgers) = job.method, search
+    method, ledgers, problems = shared.method, search.ledgers, fixed.problems
+    searching = ledgers.phase == Phase.SEARCH
+    attacking = searching & search.stages.found
 
-    def work(problem: Any, state: Any) -> Any:
-        return _single(method.work(problem, state, job.starts))
+    def init(given: tuple[Any, PRNGKeyArray, Ledger, Motion], _: Any) -> Any:
+        setup, key, ledger, best = given
+        left = shared.rules.search_left(ledger.queries, ledger.unsteady)
+        return _in_32_bits(method.init(setup, key, Start(best, ledger.best, left)))
 
-    widened = jax.vmap(referee.with_margin)(ledgers, cases.clips.body.original)
-    confirming, working = ledgers.phase == referee.CONFIRM, ledgers.phase == referee.SEARCH
-    if method.project:
-        new_vote = confirming & (ledgers.yes + ledgers.no == 0)
-        states = select(new_vote, jax.vmap(method.hold)(states, widened), states)
-        working |= new_vote
-    states = for_each(work, working & states.pending, cases.problems, states)
-    proposals = _single(jax.vmap(method.ask)(cases.problems, states))
-    proposals = proposals if method.project else select(confirming, widened, proposals)
-    return Search(states, ledgers), jax.vmap(referee.question)(ledgers, proposals)
+    def refresh(setup: Any, state: Any) -> Any:
+        return _in_32_bits(method.refresh(setup, state, shared.starts))
+
+    given = fixed.setups, fixed.keys, ledgers, search.best
+    states = map_where(init, attacking & ~search.begun, given, search.states)
+    states = map_where(refresh, attacking & jax.vmap(method.stale)(states), fixed.setups, states)
+    motions = _in_32_bits(jax.vmap(method.ask)(fixed.setups, states))
+    chex.assert_equal_shape([motions, search.best])
+
+    widened = (ledgers.phase == Phase.CONFIRM) & (ledgers.margin != NO_MARGIN)
+    scaled = (searching & ~attacking) | widened
+    motions = select(attacking, motions, search.best)
+    given = problems, search.stages, ledgers, search.best
+    motions = map_where(partial(_start_or_margin, shared.starts), scaled, given, motions)
+    motions = select(ledgers.phase == Phase.CLEAN, problems.body.original, motions)
+    aim = jax.vmap(method.aim)(fixed.setups, states).astype(jnp.int32)
+    search = search._replace(states=states, begun=search.begun | attacking)
+    return search, Query(motions, search.live, problems.goal, aim)
+
+
+def _start_or_margin(
+    starts: Starts, given: tuple[Problem, StartStage, Ledger, Motion], _: Motion
+) -> Motion:
+    """Both scale a change along the manifold, and one copy of that code compiles sooner."""
+    problem, stage, ledger, best = given
+    start, has = problem.candidate(starts, start_stage.number(stage, problem))
+    motion, factor, has = select(
+        ledger.phase == Phase.CONFIRM,
+        (best, 1 + jnp.asarray(MARGINS)[ledger.margin], jnp.ones_like(has)),
+        (start, start_stage.factor(stage, problem, problem.distance(start) + 1e-30), has),
+    )
+    return _in_32_bits(problem.threat.scale(problem.body, motion, factor, has))
 
 
 def absorb(
-    job: Job,
-    cases: Cases,
+    shared: Shared,
+    unsteady: Bool[Array, ""],
+    fixed: Fixed,
     search: Search,
     motions: Motions,
-    labels: Int[Array, "clips"],
-    margins: Float[Array, "clips"] | None = None,
-    gradients: Motions | None = None,
+    answer: Answer,
 ) -> Search:
-    """Take in the victim's answers."""
-    method, rules, (states, ledgers) = job.method, job.rules, search
-    bodies, goal = cases.clips.body, cases.clips.goal
-    distances = jax.vmap(norm)(motions - bodies.original)
-    counts = jax.vmap(method.offers)(states) & (distances < ledgers.distance)
-    valid = jnp.isfinite(distances)
-    if method.project:
-        matters = ((ledgers.phase == referee.SEARCH) & counts) | (ledgers.phase == referee.CONFIRM)
-        check = matters & goal.met(labels)
-        valid = for_each(lambda given, _: on_manifold(*given), check, (bodies, motions), valid)
-    ledgers, ruling = jax.vmap(lambda *a: referee.record(rules, *a))(
-        ledgers, goal, motions, distances, labels, counts, valid
+    """Take in the victim's answers. `unsteady` is what other clips have learnt of it."""
+    method, rules, problems = shared.method, shared.rules, fixed.problems
+    draws = _judge(shared, problems, search, motions, answer.label)
+    ledgers, ruling, random = jax.vmap(partial(referee.record, rules))(
+        search.ledgers, draws, problems.seeded, answer.label == NO_LABEL
     )
-    replies = Reply(motions, ruling.fooled, margins, gradients)
-    states = select(ruling.decided, jax.vmap(method.tell)(cases.problems, states, replies), states)
-    states = select(ruling.restart, jax.vmap(method.init)(cases.problems, cases.keys), states)
-    ledgers = jax.vmap(lambda *a: referee.schedule(rules, *a))(ledgers, states.done)
-    return _single(Search(states, ledgers))
+    decided, fooled = ruling.verdict.decided, ruling.verdict.won
+    replies = Reply(motions, fooled, draws.distance, *answer)
+    states = _in_32_bits(jax.vmap(method.tell)(fixed.setups, search.states, replies))
+    stages = jax.vmap(partial(start_stage.tell, method.start_rule))(
+        problems.usable, search.stages, fooled, ledgers.best
+    )
+    states = select(decided & search.begun, states, search.states)
+    stages = select(decided & ~search.begun, stages, search.stages)
+
+    # What one clip learns about randomness holds for all.
+    unsteady |= random.any()
+    warned, again = jax.vmap(partial(referee.learn_randomness, rules))(ledgers)
+    ledgers, again = select(unsteady, warned, ledgers), again & unsteady
+    fresh = jax.vmap(partial(start_stage.begin, method.start_rule))(problems, ledgers.best)
+    stages = select(again | (search.ledgers.phase == Phase.SEED), fresh, stages)
+    begun = search.begun & ~again
+
+    over = stages.failed | (begun & jax.vmap(method.finished)(states))
+    ledgers = jax.vmap(partial(referee.schedule, rules))(ledgers, problems.threat.radius, over)
+    results = select(ruling.new_result, motions, search.results)
+    best = select(again, results, select(ruling.new_best, motions, search.best))
+    return _in_32_bits(Search(states, stages, begun, ledgers, best, results, search.steps + 1))
 
 
-def step(job: Job, victim: Victim, chunk: int | None, cases: Cases, search: Search) -> Search:
+def _judge(
+    shared: Shared, problems: Problem, search: Search, motions: Motions, labels: Array
+) -> Draw:
+    ledgers, met = search.ledgers, problems.goal.met(labels)
+    distances = jax.vmap(Problem.distance)(problems, motions)
+    offered = jax.vmap(referee.improves)(ledgers, distances)
+    offered &= ~search.begun | jax.vmap(shared.method.offers)(search.states)
+    admissible = jnp.isfinite(distances)
+    if shared.threat.valid:  # the test is costly, so only a motion that might be kept gets it
+        voting = (ledgers.phase == Phase.SEED) | (ledgers.phase == Phase.CONFIRM)
+        check = met & (voting | ((ledgers.phase == Phase.SEARCH) & offered))
+        given = problems.body, motions
+        admissible = map_where(lambda given, _: on_manifold(*given), check, given, admissible)
+    return Draw(labels, met, admissible, offered, distances)
+
+
+def step(
+    shared: Shared,
+    victim: Victim,
+    chunk: int | None,
+    unsteady: Bool[Array, ""],
+    fixed: Fixed,
+    search: Search,
+) -> Search:
     """One query for every live clip. The victim stays outside `vmap`."""
-    search, motions = propose(job, cases, search)
-    if job.method.white_box:
-        answers = _differentiate(victim, motions, cases.clips.goal, search.live, chunk)
-        return absorb(job, cases, search, motions, *answers)
-    return absorb(job, cases, search, motions, predict(victim, motions, search.live, chunk))
+    search, query = propose(shared, fixed, search)
+    answer = ask(victim, query, shared.method.needs, chunk)
+    return absorb(shared, unsteady, fixed, search, query.motions, answer)
 
 
-def finish(job: Job, cases: Cases, search: Search) -> Result:
-    ledgers, bodies = search.ledgers, cases.clips.body
-    success = ledgers.status == Status.FOOLED
-    adversarial = select(success, ledgers.best, bodies.original)
-    missed = ledgers.status == Status.NO_START
-    answered = success | (ledgers.status == Status.MISCLASSIFIED)
-    # An entry that the result cannot back (it won no vote, or gained a margin) is not reported.
-    floor = jnp.where(success, ledgers.distance, jnp.inf)[:, None]
-    return Result(
-        adversarial=adversarial,
-        adversarial_label=jnp.where(answered, ledgers.answer, cases.clips.goal.label),
-        success=success,
-        status=jnp.where(missed & job.method.transfers, Status.NO_TRANSFER, ledgers.status),
-        queries=ledgers.queries,
-        unsteady=ledgers.unsteady,
-        metrics=for_all(lambda pair: evaluate(*pair), (bodies, adversarial)),
-        curve=jnp.maximum(ledgers.curve, floor) / jax.vmap(frame_count)(bodies)[:, None],
-        curve_queries=jnp.broadcast_to(job.rules.checkpoints, ledgers.curve.shape),
-        surrogate_success=cases.problems.fools_surrogate if job.method.transfers else None,
-    )
+def lessons(shared: Shared, fixed: Fixed, search: Search) -> tuple[Any, Bool[Array, "clips"]]:
+    """The pooling stage's first half: what each clip has learnt, and which have begun to."""
+    return jax.vmap(shared.method.lesson)(fixed.setups, search.states), search.begun
 
 
-def _single(tree: Any) -> Any:
+def learn(shared: Shared, pooled: tuple[Any, Array], fixed: Fixed, search: Search) -> Search:
+    """Its second half. `pooled` is from all clips of the batch, on whichever device they are."""
+    states = jax.vmap(shared.method.learn, (0, 0, None, None))(fixed.setups, search.states, *pooled)
+    # A motion under vote must stay as it is.
+    free = search.begun & ((search.ledgers.vote.draws == 0) | (search.ledgers.phase != Phase.SEARCH))
+    return search._replace(states=select(free, _in_32_bits(states), search.states))
+
+
+def _in_32_bits(tree: Any) -> Any:
     """The engine works in 32 bits, also in a program that has switched on 64."""
     narrower = {"float64": jnp.float32, "int64": jnp.int32}
-    return jax.tree.map(
-        lambda a: a.astype(narrower[str(a.dtype)]) if str(a.dtype) in narrower else a, tree
-    )
 
+    def narrow(leaf: Any) -> Array:
+        array = jnp.asarray(leaf)
+        if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
+            return array
+        return array.astype(narrower.get(str(array.dtype), array.dtype))  # no longer weakly typed
 
-def _differentiate(
-    victim: Victim, motions: Motions, goal: Goal, live: Bool[Array, "clips"], chunk: int | None
-) -> tuple[Int[Array, "clips"], Float[Array, "clips"], Motions]:
-    """Labels, with each clip's margin towards its goal and that margin's gradient."""
-
-    def margins(rows: Motion, goal: Goal) -> tuple[Array, tuple[Array, Array]]:
-        scores = call(victim, rows)
-        labels = read_labels(scores, len(rows))
-        if jnp.ndim(scores) != 2:
-            raise VictimError("returned labels, but a white-box attack needs differentiable scores")
-        untargeted = goal.target == UNTARGETED
-        own = jnp.arange(scores.shape[1]) == jnp.where(untargeted, goal.label, goal.target)[:, None]
-        lead = jnp.where(own, scores, 0).sum(1) - jnp.where(own, -jnp.inf, scores).max(1)
-        margin = jnp.where(untargeted, -lead, lead).astype(rows.dtype)
-        return margin.sum(), (labels, margin)
-
-    def ask(given: tuple[Array, Goal], _: Any) -> tuple[Array, Array, Array]:
-        gradients, (labels, margin) = jax.grad(margins, has_aux=True)(*given)
-        return labels, margin, gradients
-
-    empty = jnp.zeros(len(live), jnp.int32), jnp.zeros(len(live), motions.dtype), 0 * motions
-    return on_subset(ask, live, (motions, goal), empty, chunk_of(victim, chunk))
+    return jax.tree.map(narrow, tree)

@@ -1,50 +1,63 @@
-"""The loops around the driver's step: one compiled whole, and one paced from Python."""
+"""The loops around the driver's step: one compiled as a whole, and one driven from Python."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
-from importlib.metadata import version
+from functools import partial
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
-from basar_jax import driver
-from basar_jax.driver import Batch, Cases, Job, Result, Search
-from basar_jax.subset import skips_work
-from basar_jax.victim import HostVictim, Victim
+from basar_jax import alone, driver
+from basar_jax.answers import Access
+from basar_jax.batching import on_cpu
+from basar_jax.driver import Batch, Fixed, Search, Shared
+from basar_jax.lanes import Lanes, join
+from basar_jax.result import Result, finish
+from basar_jax.victim import Victim, ask, ask_host, on_host
 
 PACE = 0.5  # seconds of compiled steps between two visits to Python
 GPU_BLOCK = 16
-LEAST_PER_LANE = 8
-# They halve the time to compile a step's small kernels, and cost about 4% of their speed.
-QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 
 
 @eqx.filter_jit
-def whole(job: Job, victim: Victim, chunk: int | None, batch: Batch) -> Result:
-    cases, search = driver.begin(job, batch)
-    search = advance(job, victim, chunk, jnp.int32(job.rules.budget), cases, search)
-    return driver.finish(job, cases, search)
+def run_compiled(shared: Shared, victim: Victim, chunk: int | None, batch: Batch) -> Result:
+    fixed, search = driver.begin(shared, batch)
+    go = partial(advance, shared, victim, chunk, np.array(False))
+    if every := shared.method.pool_every:
+
+        def turn(search: Search) -> Search:
+            search = go(jnp.int32(every), fixed, search)
+            return driver.learn(shared, driver.lessons(shared, fixed, search), fixed, search)
+
+        search = jax.lax.while_loop(lambda search: search.live.any(), turn, search)
+    else:
+        search = go(shared.rules.budget, fixed, search)
+    return finish(shared, fixed, search)
 
 
 def advance(
-    job: Job, victim: Victim, chunk: int | None, steps: Int[Array, ""], cases: Cases, search: Search
+    shared: Shared,
+    victim: Victim,
+    chunk: int | None,
+    unsteady: Bool[Any, ""],
+    steps: Int[Array, ""],
+    fixed: Fixed,
+    search: Search,
 ) -> Search:
     """Take about `steps` steps, or fewer if every clip is done."""
     # A GPU tests a loop's condition on the host, unless the number of turns is known.
-    block = 1 if skips_work() else GPU_BLOCK
+    block = 1 if on_cpu() else shared.method.pool_every or GPU_BLOCK
 
     def going(carry: tuple[Array, Search]) -> Array:
         return (carry[0] < steps) & carry[1].live.any()
 
     def step(_: Array, search: Search) -> Search:
-        return driver.step(job, victim, chunk, cases, search)
+        return driver.step(shared, victim, chunk, unsteady, fixed, search)
 
     def turn(carry: tuple[Array, Search]) -> tuple[Array, Search]:
         return carry[0] + block, jax.lax.fori_loop(0, block, step, carry[1])
@@ -52,8 +65,8 @@ def advance(
     return jax.lax.while_loop(going, turn, (jnp.int32(0), search))[1]
 
 
-def paced(
-    job: Job,
+def run_stepwise(
+    shared: Shared,
     victim: Victim,
     chunk: int | None,
     batch: Batch,
@@ -62,95 +75,59 @@ def paced(
     watch: Callable[[Search], None],
 ) -> Result:
     """Run the search a few steps at a time, in lanes of clips that advance side by side."""
-    clips, mesh, host = len(batch.motions), None, isinstance(victim, HostVictim)
-    if len(devices) > 1:
-        if clips % len(devices):
-            raise ValueError(f"{len(devices)} devices cannot share {clips} clips equally")
-        mesh = jax.sharding.Mesh(np.array(devices), "clips")
-        job, victim = (eqx.filter_shard(a, jax.NamedSharding(mesh, jax.P())) for a in (job, victim))
-    lanes = 1 if host or mesh else _lanes(clips)
+    host, every = on_host(victim), shared.method.pool_every
+    lanes = Lanes.of(len(batch.motions), devices, threads=not host)
+    shared, victim = lanes.place(shared), victim if host else lanes.place(victim)
 
-    def call(stage: Callable, shared: tuple, *batched: Any) -> Any:
-        return _compiled()(stage, mesh, (job, *shared), batched)
+    def go(steps: int, unsteady: np.ndarray, fixed: Fixed, search: Search) -> Search:
+        if not host:
+            given = shared, victim, chunk, unsteady, np.array(steps, np.int32)
+            return jax.block_until_ready(lanes.call(advance, given, fixed, search))
+        search, query = lanes.call(driver.propose, (shared,), fixed, search)
+        answer = ask_host(victim, query, shared.method.needs, chunk)
+        return lanes.call(driver.absorb, (shared, unsteady), fixed, search, query.motions, answer)
 
-    def go(steps: int, cases: Cases, search: Search) -> Search:
-        if isinstance(victim, HostVictim):
-            search, asked = call(driver.propose, (), cases, search)
-            return call(driver.absorb, (), cases, search, asked, victim.labels(asked, search.live))
-        return jax.block_until_ready(
-            call(advance, (victim, chunk, np.array(steps, np.int32)), cases, search)
-        )
+    def each(stage: Callable, given: tuple, *batched: Sequence[Any]) -> list[Any]:
+        return [lanes.call(stage, given, *lane) for lane in zip(*batched, strict=True)]
 
-    cases, searches = zip(
-        *(call(driver.begin, (), part) for part in _split(batch, lanes)), strict=True
-    )
-    search, steps = resume(_join(searches)), 1
-    searches = _split(search, lanes)
-    if lanes > 1:
-        go(0, cases[0], searches[0])  # compile before the threads race to
-    with ThreadPoolExecutor(lanes) as threads:
-        while np.any(search.live):
+    fixed, searches = zip(*each(driver.begin, (shared,), lanes.split(batch)), strict=True)
+    searches, steps, watched = lanes.split(resume(join(searches))), 1, time.perf_counter()
+    if lanes.count > 1:
+        go(0, np.array(False), fixed[0], searches[0])  # compile before the threads race to
+    with ThreadPoolExecutor(lanes.count) as threads:
+        spread = threads.map if lanes.count > 1 else map
+        while any(np.any(np.asarray(s.ledgers.phase) != driver.Phase.DONE) for s in searches):
+            if every:
+                taken = max(np.max(np.asarray(search.steps)) for search in searches)
+                if taken and taken % every == 0:
+                    pooled = lanes.place(join(each(driver.lessons, (shared,), fixed, searches)))
+                    searches = each(driver.learn, (shared, pooled), fixed, searches)
+                steps = every - taken % every
+            unsteady = np.array(any(np.any(np.asarray(s.ledgers.unsteady)) for s in searches))
             began = time.perf_counter()
-            searches = tuple(
-                (threads.map if lanes > 1 else map)(partial(go, steps), cases, searches)
-            )
-            steps = min(
-                8 * steps,
-                job.rules.budget,
-                max(1, int(steps * PACE / (time.perf_counter() - began))),
-            )
-            watch(search := _join(searches))
-    return _join([call(driver.finish, (), *lane) for lane in zip(cases, searches, strict=True)])
+            searches = list(spread(partial(go, steps, unsteady), fixed, searches))
+            now = time.perf_counter()
+            steps = min(8 * steps, 2**30, max(1, int(steps * PACE / (now - began))))
+            if lanes.count == 1 or not every or now - watched > PACE:
+                watch(join(searches))
+                watched = now
+    return join(each(finish, (shared,), fixed, searches))
 
 
-@cache
-def _compiled() -> Callable:
-    """`_stage` under `jit`. Options in the user's `XLA_FLAGS` go before ours."""
-    has_options = jax.default_backend() == "cpu" and version("jaxlib").startswith("0.10.")
-    theirs = os.environ.get("XLA_FLAGS", "")
-    ours = {k: v for k, v in QUICK_COMPILE.items() if has_options and k not in theirs}
-    return eqx.filter_jit(_stage, compiler_options=ours)  # type: ignore[call-overload]
+def ask_alone(victim: Victim, batch: Batch, budget: int, result: Result, stepwise: bool) -> Result:
+    """The result, after the test of `alone.py`."""
+
+    def turn(trial: alone.Trial) -> alone.Trial:
+        answer = asker(victim, alone.query(trial, batch.motions), Access.LABELS, 1)
+        return alone.tell(trial, batch.goal, budget, answer.label)
+
+    asker: Callable = ask_host if stepwise and on_host(victim) else _ask
+    trial = alone.begin(result)
+    if not stepwise:
+        return jax.lax.while_loop(lambda trial: trial.open.any(), turn, trial).result
+    while np.any(np.asarray(trial.open)):
+        trial = turn(trial)
+    return trial.result
 
 
-def _stage(stage: Callable, mesh: jax.sharding.Mesh | None, shared: tuple, batched: tuple) -> Any:
-    """`stage(*shared, *batched)`. Clips are independent, so each device runs its own loop."""
-    if mesh is None:
-        return stage(*shared, *batched)
-    arrays, rest = eqx.partition(shared, eqx.is_array)
-
-    def local(arrays: tuple, batched: tuple) -> Any:
-        return stage(*eqx.combine(arrays, rest), *batched)
-
-    specs = jax.P(), jax.P("clips")
-    return jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=specs[1], check_vma=False)(
-        arrays, batched
-    )
-
-
-def _lanes(clips: int) -> int:
-    """A step is hundreds of small kernels, which one loop cannot spread over a CPU's cores."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    most = min(cores or 1, clips // LEAST_PER_LANE) if skips_work() else 1
-    return max((n for n in range(1, most + 1) if clips % n == 0), default=1)
-
-
-def _split(tree: Any, lanes: int) -> tuple[Any, ...]:
-    if lanes == 1:
-        return (tree,)
-    return tuple(_on_host(lambda a, i=i: np.split(a, lanes)[i], tree) for i in range(lanes))
-
-
-def _join(trees: Sequence[Any]) -> Any:
-    return trees[0] if len(trees) == 1 else _on_host(lambda *parts: np.concatenate(parts), *trees)
-
-
-def _on_host(function: Callable[..., np.ndarray], *trees: Any) -> Any:
-    """Map a NumPy function over trees of arrays, which compiles nothing."""
-
-    def leaf(*arrays: Array) -> Array:
-        if not jnp.issubdtype(arrays[0].dtype, jax.dtypes.prng_key):
-            return jax.device_put(function(*map(np.asarray, arrays)))
-        bits = leaf(*map(jax.random.key_data, arrays))
-        return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(arrays[0]))
-
-    return jax.tree.map(leaf, *trees)
+_ask = eqx.filter_jit(ask)

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from basar_jax.threat import Motion, Planted, frame_count, joint_count
 from basar_kinematics import Body, bone_lengths
 from basar_kinematics.manifold import conforms, measure
 from basar_kinematics.projection import steady
-
-Motion = Float[Array, "frames joints channels"]
 
 
 class Metrics(NamedTuple):
@@ -27,6 +26,8 @@ class Metrics(NamedTuple):
         delta_a_joint: Δa as the authors' code has it: the mean of each joint's norm.
         joint_shift: How far a joint moves, on average.
         shift_by_joint: The same for each joint; NaN for one that is frozen throughout.
+        max_shift: The furthest that any joint moves in any frame.
+        foot_slide: The mean speed of the change at planted joints, per frame; NaN without any.
     """
 
     l: Float[Array, "*clips"]  # noqa: E741 (the paper's name)
@@ -38,13 +39,19 @@ class Metrics(NamedTuple):
     delta_a_joint: Float[Array, "*clips"]
     joint_shift: Float[Array, "*clips"]
     shift_by_joint: Float[Array, "*clips joints"]
+    max_shift: Float[Array, "*clips"]
+    foot_slide: Float[Array, "*clips"]
 
 
-def evaluate(body: Body, adversarial: Motion) -> Metrics:
-    """Measure a motion against the clip that `body` is bound to."""
+def evaluate(body: Body, adversarial: Motion, planted: Planted | None = None) -> Metrics:
+    """Measure a motion against the clip that `body` is bound to.
+
+    Args:
+        planted: From `basar_kinematics.floor.planted_joints`, for `foot_slide`.
+    """
     layout, was = body.layout, body.angles
     moves = body.mask.any(-1)
-    frames, joints = frame_count(body), jnp.maximum(moves.any(0).sum(), 1)
+    frames, joints = frame_count(body), joint_count(body)
     change = jnp.where(body.mask, adversarial - body.original, 0)
     squared = jnp.sum(change**2, -1)
 
@@ -59,6 +66,8 @@ def evaluate(body: Body, adversarial: Motion) -> Metrics:
 
     lengths = bone_lengths(layout.skeleton, adversarial[..., : layout.dims]).T
     stretch = jnp.abs(lengths - was.lengths) / jnp.where(bone_moves, was.lengths, 1)
+    speed = jnp.sqrt(jnp.sum(jnp.diff(change, axis=0) ** 2, -1)).T
+    planted = jnp.zeros(speed.shape, bool) if planted is None else planted
     return Metrics(
         l=jnp.sqrt(squared.sum()) / frames,
         delta_a=jnp.sqrt(acceleration.sum()) / (frames * joints),
@@ -69,12 +78,9 @@ def evaluate(body: Body, adversarial: Motion) -> Metrics:
         delta_a_joint=_mean(jnp.sqrt(acceleration), inner),
         joint_shift=_mean(jnp.sqrt(squared), moves),
         shift_by_joint=jnp.sqrt(squared).sum(0) / moves.sum(0),
+        max_shift=jnp.sqrt(squared.max()),
+        foot_slide=jnp.sum(speed * planted) / planted.sum(),
     )
-
-
-def frame_count(body: Body) -> Array:
-    """T: the frames in which anything may move, and at least 1."""
-    return jnp.maximum(body.mask.any((1, 2)).sum(), 1)
 
 
 def _second_difference(

@@ -1,33 +1,43 @@
-"""One clip's ledger: its queries, its best motion, and whether that motion is to be believed.
+"""One clip's ledger: its queries, its best distance, and whether that is to be believed.
 
-A clip goes from the clean check through the search to the confirmation. A few times during the
-search, the best motion is asked about again. If any answer changes, the victim is *unsteady*:
-from then on a motion only counts after a vote.
+    CLEAN → (SEED) → SEARCH ⇄ AUDIT, CONFIRM → DONE
+
+Each phase has one transition, from the ledger and an answer to the next ledger. `schedule` then
+decides when to leave the search. All of it is scalars: the driver holds the motions.
 """
 
 import enum
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from basar_jax.attacks.base import Motion
-from basar_jax.goal import Goal
-from basar_jax.routines import aimed_probing
-from basar_jax.victim import NO_LABEL
+from basar_jax.batching import select
+from basar_jax.rules import AUDITS, CHECKPOINTS, Rules
+from basar_jax.vote import STEADY_VOTES, Verdict, Vote
 
-CLEAN, SEARCH, AUDIT, CONFIRM, DONE = range(5)
+# The best motion lies on the decision boundary, so a result is put a margin further out. The first
+# margin that wins its vote stands. A random victim needs the wide ones.
+MARGINS = np.float32([0.001, 0, 0.01, 0.02, 0.035, 0.05, 0.075, 0.11, 0.16, 0.24, 0.36, 0.6, 1, 2])
+NO_MARGIN, FIRST_WIDE = 1, 2
+LOST_VOTE = 5  # the draws that a lost vote takes, roughly
+# Against a random victim, a new best motion must be this much nearer, and fool this often in a row.
+WORTH_A_VOTE, SCREENING = 0.99, 4
 
-MIN_QUERIES, MAX_QUERIES = 10, 10**9
-EARLY_AUDITS = (16, 64)
-STEADY_VOTES = 3
-# The best motion lies on the decision boundary, so the result is this much further out. A steady
-# victim gets the first two margins in turn, an unsteady one the rest.
-MARGINS = (0.001, 0.0, 0.03, 0.1, 0.2, 0.4)
-FIRST_WIDE_MARGIN = 2
+
+class Phase(enum.IntEnum):
+    CLEAN = 0
+    """Does the original meet the goal already?"""
+    SEED = 1
+    """Does the seed, exactly as it was given?"""
+    SEARCH = 2
+    """The start stage, and then the attack, propose."""
+    AUDIT = 3
+    """Does the best motion get the same answer as before?"""
+    CONFIRM = 4
+    """Votes on the best motion, with ever wider margins."""
+    DONE = 5
 
 
 class Status(enum.IntEnum):
@@ -35,7 +45,7 @@ class Status(enum.IntEnum):
 
     FOOLED = 0
     MISCLASSIFIED = 1
-    """The victim had the wrong label before any change."""
+    """The victim's answer met the goal before any change."""
     ALREADY_TARGET = 2
     """The clip belongs to the target class."""
     NO_START = 3
@@ -46,193 +56,257 @@ class Status(enum.IntEnum):
     """The victim answered NaN, or a label that is no class number."""
     NO_TRANSFER = 6
     """A transfer attack's one motion did not fool the victim."""
-
-
-@dataclass(frozen=True)
-class Rules:
-    """The query budget per clip, and the most queries in one vote."""
-
-    budget: int
-    votes: int
-
-    def __post_init__(self) -> None:
-        if not MIN_QUERIES <= self.budget <= MAX_QUERIES:
-            raise ValueError(f"queries must be from {MIN_QUERIES} to 10^9, not {self.budget}")
-        if self.votes < 1:
-            raise ValueError(f"votes must be 1 or more, not {self.votes}")
-
-    @property
-    def majority(self) -> int:
-        return self.votes // 2 + 1
-
-    @property
-    def dissent(self) -> int:
-        """A vote is lost with more answers against than this: a bare majority is often luck."""
-        return self.votes // 4
-
-    @property
-    def reserve(self) -> int:
-        """The queries kept back to confirm an unsteady victim's result."""
-        votes = len(MARGINS) - FIRST_WIDE_MARGIN
-        return min(votes * (self.majority + self.dissent), self.budget // 2)
-
-    @property
-    def search_budget(self) -> int:
-        """The queries that an attack itself gets from a steady victim."""
-        return self.budget - 1 - len(self.audits) - (STEADY_VOTES + 1)
-
-    @cached_property
-    def audits(self) -> tuple[int, ...]:
-        """The query counts at which the best motion is asked about again."""
-        last = self.budget - self.reserve
-        return (*(n for n in EARLY_AUDITS if n < last - 2), last - 2, last - 1)
-
-    @cached_property
-    def checkpoints(self) -> Int[np.ndarray, "points"]:
-        """The query counts at which the curve is recorded: nine in each decade, and the budget."""
-        marks = np.outer(10 ** np.arange(9), [10, 15, 20, 25, 30, 40, 50, 60, 80]).ravel()
-        return np.append(marks[marks < self.budget], self.budget).astype(np.int32)
+    BATCH_DEPENDENT = 7
+    """The result fooled the victim among the other clips, and not alone."""
 
 
 class Ledger(NamedTuple):
-    """What the driver knows about one clip.
+    """What the referee knows about one clip.
 
     Attributes:
-        best: The nearest motion that met the goal, or else the original; `answer` is its label.
-        margin: Which of the `MARGINS` is being tried.
-        heard: The label given to the last query.
-        yes: Answers for the motion under vote; `no`, against it.
+        best: The distance of the nearest motion that has met the goal.
+        confirmed: The distance of the nearest that has won a vote, which is the result. `rate` is
+            the share of that vote's draws that it won, and `answer` its label.
+        checked: Whether the best motion has been put to the vote.
+        rehearsed: Whether any has, since the reserve of queries was reached.
+        margin: Which of the `MARGINS` is being tried, or was last.
+        unsteady: Whether the victim is known to be random.
+        curve: `best` after each of the `CHECKPOINTS`.
     """
 
     phase: Int[Array, ""]
     status: Int[Array, ""]
     queries: Int[Array, ""]
-    best: Motion
-    distance: Float[Array, ""]
+    best: Float[Array, ""]
+    confirmed: Float[Array, ""]
+    rate: Float[Array, ""]
     answer: Int[Array, ""]
-    curve: Float[Array, "points"]
+    clean_answer: Int[Array, ""]
+    checked: Bool[Array, ""]
+    rehearsed: Bool[Array, ""]
     margin: Int[Array, ""]
+    vote: Vote
     unsteady: Bool[Array, ""]
-    heard: Int[Array, ""]
-    yes: Int[Array, ""]
-    no: Int[Array, ""]
+    curve: Float[Array, "checkpoints"]
+
+
+class Draw(NamedTuple):
+    """One query's outcome.
+
+    Attributes:
+        met: Whether the label meets the goal.
+        admissible: Whether the motion is as valid as the threat demands.
+        offered: Whether the search puts it forward as a new best; see `improves`.
+    """
+
+    label: Int[Array, ""]
+    met: Bool[Array, ""]
+    admissible: Bool[Array, ""]
+    offered: Bool[Array, ""]
+    distance: Float[Array, ""]
 
 
 class Ruling(NamedTuple):
-    """What the attack is to be told: nothing yet, a verdict, or to begin again."""
+    """What the driver is to do with the motion that was asked about.
 
-    decided: Bool[Array, ""]
-    fooled: Bool[Array, ""]
-    restart: Bool[Array, ""]
+    Attributes:
+        verdict: For the search, once it is decided.
+        new_best: Keep it as the best motion; `new_result`, as the result.
+    """
+
+    verdict: Verdict
+    new_best: Bool[Array, ""]
+    new_result: Bool[Array, ""]
 
 
 def open_ledger(
-    rules: Rules, original: Motion, goal: Goal, active: Bool[Array, ""], unsteady: Bool[Array, ""]
+    label: Int[Array, ""],
+    target: Int[Array, ""],
+    active: Bool[Array, ""],
+    unsteady: Bool[Array, ""],
+    spent: Int[Array, ""],
 ) -> Ledger:
-    zero, futile = jnp.int32(0), goal.target == goal.label
+    futile, nothing, no = target == label, jnp.float32(jnp.inf), jnp.array(False)
     return Ledger(
-        phase=jnp.where(active & ~futile, CLEAN, DONE).astype(jnp.int32),
-        status=jnp.where(futile, Status.ALREADY_TARGET, Status.NO_START).astype(jnp.int32),
-        queries=zero,
-        best=original,
-        distance=jnp.float32(jnp.inf),
-        answer=goal.label,
-        curve=jnp.full(len(rules.checkpoints), jnp.inf, jnp.float32),
-        margin=zero,
+        phase=_code(jnp.where(active & ~futile, Phase.CLEAN, Phase.DONE)),
+        status=_code(jnp.where(futile, Status.ALREADY_TARGET, Status.NO_START)),
+        queries=spent,
+        best=nothing,
+        confirmed=nothing,
+        rate=jnp.float32(jnp.nan),
+        answer=label,
+        clean_answer=label,
+        checked=no,
+        rehearsed=no,
+        margin=_code(0),
+        vote=Vote.empty(),
         unsteady=unsteady,
-        heard=zero,
-        yes=zero,
-        no=zero,
+        curve=jnp.full(len(CHECKPOINTS), nothing),
     )
 
 
-def with_margin(ledger: Ledger, original: Motion) -> Motion:
-    """The best motion, a little further from the original."""
-    return aimed_probing(ledger.best, original, -jnp.array(MARGINS, jnp.float32)[ledger.margin])
+def improves(ledger: Ledger, distance: Float[Array, ""]) -> Bool[Array, ""]:
+    return distance < ledger.best * jnp.where(ledger.unsteady, WORTH_A_VOTE, 1)
 
 
-def question(ledger: Ledger, proposal: Motion) -> Motion:
-    """The motion to put to the victim. Before the search, `best` is the original."""
-    widened = (ledger.phase == CONFIRM) & (ledger.margin != MARGINS.index(0))
-    return jnp.where((ledger.phase == SEARCH) | widened, proposal, ledger.best)
+def on_clean(rules: Rules, ledger: Ledger, draw: Draw, seeded: Bool[Array, ""]) -> Ledger:
+    first, vote = ledger.vote.draws == 0, ledger.vote.cast(draw.met)
+    ledger = ledger._replace(
+        vote=vote,
+        unsteady=ledger.unsteady | vote.split,
+        clean_answer=jnp.where(first | ~draw.met, draw.label, ledger.clean_answer),
+    )
+    verdict = _confirming(rules, ledger)
+    misclassified = _with_result(ledger, draw)._replace(
+        phase=_code(Phase.DONE), status=_code(Status.MISCLASSIFIED)
+    )
+    attacked = _enter(jnp.where(seeded, Phase.SEED, Phase.SEARCH), ledger)
+    lost = verdict.lost | (first & ~draw.met)
+    return select(verdict.won, misclassified, select(lost, attacked, ledger))
+
+
+def on_seed(rules: Rules, ledger: Ledger, draw: Draw) -> Ledger:
+    ledger = ledger._replace(vote=ledger.vote.cast(draw.met))
+    verdict = _confirming(rules, ledger)
+    kept = _with_result(ledger, draw)._replace(best=draw.distance, checked=jnp.array(True))
+    after = select(verdict.won & draw.admissible, kept, ledger)
+    return select(verdict.decided | ~draw.admissible, _enter(Phase.SEARCH, after), ledger)
+
+
+def on_search(ledger: Ledger, draw: Draw) -> tuple[Ledger, Verdict]:
+    vote = ledger.vote.cast(draw.met & draw.admissible)
+    verdict = vote.unanimous(jnp.where(ledger.unsteady & draw.offered, SCREENING, 1))
+    improved = verdict.won & draw.offered
+    ledger = ledger._replace(
+        vote=select(verdict.decided, Vote.empty(), vote),
+        best=jnp.where(improved, draw.distance, ledger.best),
+        checked=ledger.checked & ~improved,
+    )
+    return ledger, verdict
+
+
+def on_audit(ledger: Ledger, draw: Draw) -> Ledger:
+    """A changed answer on the boundary may be mere rounding. A vote with a margin will tell."""
+    return select(draw.met, _enter(Phase.SEARCH, ledger), _start_confirming(ledger))
+
+
+def on_confirm(rules: Rules, ledger: Ledger, draw: Draw) -> tuple[Ledger, Bool[Array, ""]]:
+    """The next ledger, and whether the victim has just shown itself to be random."""
+    ledger = ledger._replace(vote=ledger.vote.cast(draw.met))
+    verdict = _confirming(rules, ledger)
+    won, lost = verdict.won & draw.admissible, verdict.lost | ~draw.admissible
+    # Rounding cannot split a vote that has a margin, nor undo a wide margin as well as none.
+    random = ledger.vote.split & (ledger.margin != NO_MARGIN)
+    random |= ~draw.met & (ledger.margin >= FIRST_WIDE)
+
+    # With few queries left, margins are skipped, so that the widest still gets its turn.
+    last = len(MARGINS) - 1
+    spare = jnp.maximum(rules.budget - ledger.queries - rules.votes, 1)
+    stride = jnp.where(ledger.unsteady, 1 + (last - ledger.margin) * LOST_VOTE // spare, 1)
+    wider = ledger._replace(margin=jnp.minimum(ledger.margin + stride, last), vote=Vote.empty())
+    kept = select(won & (draw.distance < ledger.confirmed), _with_result(ledger, draw), ledger)
+    ended = _enter(Phase.SEARCH, kept)._replace(
+        checked=jnp.array(True), rehearsed=ledger.queries > rules.budget - rules.reserve
+    )
+    over = won | (lost & (ledger.margin == last))
+    return select(over, ended, select(lost, wider, ledger)), random
 
 
 def record(
-    rules: Rules,
-    ledger: Ledger,
-    goal: Goal,
-    motion: Motion,
-    distance: Float[Array, ""],
-    label: Int[Array, ""],
-    counts: Bool[Array, ""],
-    valid: Bool[Array, ""],
-) -> tuple[Ledger, Ruling]:
-    """Charge a query and take in its answer.
+    rules: Rules, ledger: Ledger, draw: Draw, seeded: Bool[Array, ""], broken: Bool[Array, ""]
+) -> tuple[Ledger, Ruling, Bool[Array, ""]]:
+    """Charge a query, and apply its phase's transition.
 
     Args:
-        counts: Whether the motion would become the best one, if it is `valid` and wins its vote.
+        broken: Whether the answer was no label at all.
+
+    Returns:
+        The next ledger, the ruling, and whether the victim is now known to be random.
     """
-    clean, search, audit, confirm = (ledger.phase == phase for phase in range(DONE))
-    live = ledger.phase != DONE
-    queries = ledger.queries + live
+    before, ledger = ledger, ledger._replace(queries=ledger.queries + 1)
+    searched, verdict = on_search(ledger, draw)
+    confirmed, random = on_confirm(rules, ledger, draw)
+    transitions = {
+        Phase.CLEAN: on_clean(rules, ledger, draw, seeded),
+        Phase.SEED: on_seed(rules, ledger, draw),
+        Phase.SEARCH: searched,
+        Phase.AUDIT: on_audit(ledger, draw),
+        Phase.CONFIRM: confirmed,
+    }
+    failed = ledger._replace(phase=_code(Phase.DONE), status=_code(Status.VICTIM_ERROR))
+    for phase, after in transitions.items():
+        ledger = select(before.phase == phase, after, ledger)
+    ledger = select(broken, failed, ledger)
+    curve = jnp.where(ledger.queries <= CHECKPOINTS, ledger.best, ledger.curve)
+    ledger = select(before.phase == Phase.DONE, before, ledger._replace(curve=curve))
 
-    voting = ledger.yes + ledger.no > 0
-    changed = (voting & (label != ledger.heard)) | (audit & (label != ledger.answer))
-    unsteady = ledger.unsteady | (live & changed)
-    agrees = jnp.where(clean, label != goal.label, goal.met(label) & valid)
-    yes, no = ledger.yes + agrees, ledger.no + ~agrees
-    weighty = clean | confirm | (search & unsteady & (counts | voting))
-    needed = jnp.where(unsteady, rules.majority, min(STEADY_VOTES, rules.majority))
-    won = yes >= jnp.where(weighty, needed, 1)
-    lost = no > jnp.where(unsteady & (voting | confirm), rules.dissent, 0)
-    decided = won | lost | audit
+    searching = before.phase == Phase.SEARCH
+    ruling = Ruling(
+        verdict=Verdict(won=verdict.won & searching, lost=verdict.lost & searching),
+        new_best=ledger.best < before.best,
+        new_result=ledger.confirmed < before.confirmed,
+    )
+    return ledger, ruling, ledger.unsteady | (random & (before.phase == Phase.CONFIRM))
 
-    kept = won & (clean | confirm | (search & counts))
-    # A change noticed this early is noise strong enough to have misled the search.
-    restart = live & changed & audit & (queries <= min(EARLY_AUDITS[-1] + 1, rules.budget // 2))
-    best_distance = jnp.where(kept & ~clean, distance, ledger.distance)
-    best_distance = jnp.where(restart, jnp.inf, best_distance)
-    margin = ledger.margin + (confirm & lost)
-    failed = live & (label == NO_LABEL)
-    ended = (clean | confirm) & won
-    exhausted = confirm & (margin >= jnp.where(unsteady, len(MARGINS), FIRST_WIDE_MARGIN))
+
+def learn_randomness(rules: Rules, ledger: Ledger) -> tuple[Ledger, Bool[Array, ""]]:
+    """Treat the victim as random from now on. Says too whether the search must begin again.
+
+    Noise that shows early is strong enough to have made the best motion a lucky draw.
+    """
+    under_way = jnp.isin(ledger.phase, np.int32([Phase.SEARCH, Phase.AUDIT, Phase.CONFIRM]))
+    news = under_way & ~ledger.unsteady
+    again = news & (ledger.queries <= rules.early)
+    ledger = select(news, _enter(Phase.SEARCH, ledger)._replace(checked=jnp.array(False)), ledger)
+    forgotten = ledger._replace(
+        best=ledger.confirmed, curve=jnp.maximum(ledger.curve, ledger.confirmed)
+    )
+    return select(again, forgotten, ledger)._replace(unsteady=jnp.array(True)), again
+
+
+def schedule(
+    rules: Rules, ledger: Ledger, radius: Float[Array, ""], search_over: Bool[Array, ""]
+) -> Ledger:
+    """Decide whether the search goes on, is audited, is put to the vote, or ends."""
+    searching, steady = ledger.phase == Phase.SEARCH, ~ledger.unsteady
+    unchecked = (ledger.best < jnp.inf) & ~ledger.checked
+    closing = search_over | (ledger.queries >= rules.search_ends(ledger.unsteady))
+    within = ledger.best * (1 + jnp.asarray(MARGINS)[ledger.margin]) <= radius
+    # A victim that has seemed steady gets a vote while there is still time to find otherwise.
+    rehearsal = steady & ~ledger.rehearsed & (ledger.queries >= rules.rehearsal)
+    audit = steady & jnp.isin(ledger.queries, AUDITS)
+
+    ledger = select(searching & unchecked & audit, _enter(Phase.AUDIT, ledger), ledger)
+    confirm = searching & unchecked & (closing | within | rehearsal)
+    ledger = select(confirm, _start_confirming(ledger), ledger)
+    done = searching & ((closing & ~unchecked) | (ledger.confirmed <= radius))
+    done |= (ledger.phase != Phase.DONE) & (ledger.queries >= rules.budget)
     status = jnp.select(
-        [failed, ended & clean, ended, live & (best_distance < jnp.inf)],
-        [Status.VICTIM_ERROR, Status.MISCLASSIFIED, Status.FOOLED, Status.UNCONFIRMED],
-        ledger.status,
+        [ledger.confirmed < jnp.inf, ledger.best < jnp.inf],
+        [Status.FOOLED, Status.UNCONFIRMED],
+        Status.NO_START,
     )
-    phase = jnp.select(
-        [failed | ended | exhausted, (clean & lost) | audit], [DONE, SEARCH], ledger.phase
-    )
-    curve = jnp.where(live & (queries <= rules.checkpoints), best_distance, ledger.curve)
-    ledger = ledger._replace(
-        phase=phase,
-        status=status,
-        queries=queries,
-        best=jnp.where(kept, motion, ledger.best),
-        distance=best_distance,
-        answer=jnp.where(kept, label, ledger.answer),
-        curve=jnp.where(restart, jnp.inf, curve),
-        margin=margin,
-        unsteady=unsteady,
-        heard=label,
-        yes=jnp.where(decided, 0, yes),
-        no=jnp.where(decided, 0, no),
-    )
-    return ledger, Ruling(search & decided, won, restart)
+    return select(done, ledger._replace(phase=_code(Phase.DONE), status=_code(status)), ledger)
 
 
-def schedule(rules: Rules, ledger: Ledger, attack_done: Bool[Array, ""]) -> Ledger:
-    """Decide whether the search goes on, is audited, or gives way to the confirmation."""
-    search, found = ledger.phase == SEARCH, ledger.distance < jnp.inf
-    kept_back = jnp.where(ledger.unsteady, rules.reserve, STEADY_VOTES + 1)
-    over = search & (attack_done | (ledger.queries >= rules.budget - kept_back))
-    audit = search & found & ~ledger.unsteady & jnp.isin(ledger.queries, np.array(rules.audits))
-    phase = jnp.select(
-        [(ledger.queries >= rules.budget) | (over & ~found), over, audit],
-        [DONE, CONFIRM, AUDIT],
-        ledger.phase,
-    )
-    margin = jnp.where(over & ledger.unsteady, FIRST_WIDE_MARGIN, ledger.margin)
-    yes, no = jnp.where(over, 0, ledger.yes), jnp.where(over, 0, ledger.no)
-    return ledger._replace(phase=phase, margin=margin, yes=yes, no=no)
+def _confirming(rules: Rules, ledger: Ledger) -> Verdict:
+    vote = ledger.vote
+    return select(ledger.unsteady, vote.sequential(rules.votes), vote.unanimous(STEADY_VOTES))
+
+
+def _with_result(ledger: Ledger, draw: Draw) -> Ledger:
+    rate = (ledger.vote.yes / ledger.vote.draws).astype(jnp.float32)
+    return ledger._replace(confirmed=draw.distance, rate=rate, answer=draw.label)
+
+
+def _start_confirming(ledger: Ledger) -> Ledger:
+    margin = _code(jnp.where(ledger.unsteady, FIRST_WIDE, 0))
+    return _enter(Phase.CONFIRM, ledger)._replace(margin=margin)
+
+
+def _enter(phase: Phase | Int[Array, ""], ledger: Ledger) -> Ledger:
+    return ledger._replace(phase=_code(phase), vote=Vote.empty())
+
+
+def _code(value: int | Int[Array, ""]) -> Int[Array, ""]:
+    return jnp.asarray(value, jnp.int32)

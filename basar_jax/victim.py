@@ -1,50 +1,42 @@
-"""How the engine asks a victim, and reads its answers."""
+"""How the engine asks a victim, inside JAX or outside it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
 from jaxtyping import Array, Bool, Float, Int
 
-from basar_jax.subset import on_subset, skips_work
+from basar_jax.answers import Access, Answer, VictimError, read_labels, read_output, read_scores
+from basar_jax.batching import in_chunks, on_cpu
+from basar_jax.goal import Goal
 
 Victim = Callable[[Any], Any]
-"""From `(batch, frames, joints, channels)` to labels `(batch,)` or scores `(batch, classes)`."""
+"""From `(batch, frames, joints, channels)` to labels `(batch,)` or scores `(batch, classes)`.
 
-NO_LABEL = -1  # stands for NaN scores, or a label that is no class number
+It may have these attributes: `on_host` and `vjp`, as `HostVictim` has; `cpu_chunk`, its best number
+of rows per call on a CPU; and `row_wise`, a promise that no row's answer depends on the others.
+"""
+
 CPU_CHUNK, ACCELERATOR_CHUNK = 8, 1024
+CALLBACK_CLASSES = 1024  # a callback declares its shapes first, so scores are padded to this many
 
 
-class VictimError(ValueError):
-    """The victim raised, or answered with something that is neither labels nor scores."""
+class Query(NamedTuple):
+    """Motions to ask about. The victim sees only the `live` ones.
 
+    Attributes:
+        goal: For margins, with the class that each is to `aim` at.
+    """
 
-class SurrogateError(ValueError):
-    """The same, of a transfer attack's surrogate."""
-
-
-def read_labels(answer: Any, rows: int, xp: ModuleType = jnp) -> Any:
-    """The labels in a victim's answer about `rows` motions; `NO_LABEL` where there is none."""
-    expected = f"labels ({rows},) or scores ({rows}, classes)"
-    try:
-        answer = xp.asarray(answer)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise VictimError(f"returned {type(answer).__name__}, not {expected}: {error}") from error
-    if not (jnp.issubdtype(answer.dtype, jnp.number) or answer.dtype == bool):
-        raise VictimError(f"returned values of type {answer.dtype}, not {expected}")
-    if answer.ndim not in (1, 2) or len(answer) != rows or 0 in answer.shape:
-        raise VictimError(f"returned shape {answer.shape}, not {expected}")
-    if answer.ndim == 1:
-        is_label = (answer >= 0) & (answer < 2.0**24) & (answer == xp.floor(answer * 1.0))
-        return xp.where(is_label, answer, NO_LABEL).astype(np.int32)
-    if answer.shape[1] == 1:
-        raise VictimError(f"returned a single column, {answer.shape}: return {expected}")
-    return xp.where(xp.isnan(answer).any(1), NO_LABEL, answer.argmax(1)).astype(np.int32)
+    motions: Float[Any, "clips frames joints channels"]
+    live: Bool[Any, "clips"]
+    goal: Goal | None = None
+    aim: Int[Any, "clips"] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,46 +44,79 @@ class HostVictim:
     """A Python function as a victim: NumPy in, anything array-like out. See `host_victim`."""
 
     function: Victim
+    vjp: Callable[[np.ndarray], tuple[Any, Callable[[np.ndarray], Any]]] | None = None
+    on_host: ClassVar[bool] = True
 
-    def __call__(self, motions: Float[Array, "clips ..."]) -> Int[Array, "clips"]:
-        return predict(self, motions)
-
-    def labels(self, motions: Any, live: Any) -> Int[np.ndarray, "clips"]:
-        """Ask about the live rows only."""
-        live = np.asarray(live)
-        labels, rows = np.zeros(len(live), np.int32), np.asarray(motions)[live]
-        if len(rows):
-            labels[live] = read_labels(call(self.function, rows), len(rows), np)
-        return labels
+    def __call__(self, motions: np.ndarray) -> Any:
+        return self.function(motions)
 
 
-def host_victim(function: Victim) -> HostVictim:
+def host_victim(function: Victim, vjp: Callable | None = None) -> HostVictim:
     """Wrap any Python function so that `attack` and `run` can query it.
 
     `attack` reaches it through a host callback, also inside your own `jit`; there it must not
     itself use JAX. `run` calls it between compiled steps, where it may do anything.
+
+    Args:
+        vjp: For gradients. As `jax.vjp`: from motions to their scores, and a function from a
+            cotangent of the scores to one of the motions.
     """
-    return HostVictim(function)
+    return HostVictim(function, vjp or getattr(function, "vjp", None))
 
 
-def call(victim: Victim, motions: Any) -> Any:
-    """The victim's answer. Whatever it raises becomes a `VictimError`."""
-    try:
-        with jax.default_matmul_precision("highest"):  # TF32 would flip labels at the boundary
-            return victim(motions)
-    except jax.errors.JAXTypeError as error:
-        raise VictimError(
-            f"cannot be traced by JAX ({type(error).__name__}): use it as a host victim"
-        ) from error
-    except Exception as error:
-        raise VictimError(f"raised {type(error).__name__}: {error}") from error
+def on_host(victim: Victim) -> bool:
+    return getattr(victim, "on_host", False)
 
 
-def chunk_of(victim: Victim, chunk: int | None) -> int:
-    """Rows per call: as asked, or on a CPU the victim's own `cpu_chunk`, or the default."""
-    if chunk is not None:
-        return chunk
-    return getattr(victim, "cpu_chunk", CPU_CHUNK) if skips_work() else ACCELERATOR_CHUNK
+def check_access(victim: Victim, access: Access) -> None:
+    """Refuse what can be refused without a query."""
+    if not on_host(victim) and any(k.__module__.startswith("torch.") for k in type(victim).__mro__):
+        raise VictimError("is a PyTorch module: pass basar_victims.torch_victim(model)")
+    if access == Access.GRADIENTS and on_host(victim) and not getattr(victim, "vjp", None):
+        raise VictimError("gives no gradients, which this attack needs: JAX and PyTorch models do")
+
+
+def ask(
+    victim: Victim, query: Query, access: Access, chunk: int | None = None, soft: bool = False
+) -> Answer:
+    """The answers, with no more in them than `access` allows. Traceable."""
+    chex.assert_rank([query.motions, query.live], [4, 1])
+    if on_host(victim):
+        return _through_callback(victim, query, access, chunk, soft)
+
+    def answer(given: Query, _: Answer | None = None) -> Answer:
+        return _answer(victim, lambda rows: jax.vjp(victim, rows), given, access, soft, jnp)
+
+    size = chunk or (getattr(victim, "cpu_chunk", CPU_CHUNK) if on_cpu() else ACCELERATOR_CHUNK)
+    query = jax.tree.map(jnp.asarray, query)
+    if access == Access.LABELS:
+        blank = Answer(jnp.zeros(len(query.live), jnp.int32))
+    else:  # only the victim knows how many classes it has
+        shapes = jax.eval_shape(answer, jax.tree.map(lambda a: a[:size], query))
+        blank = jax.tree.map(lambda a: jnp.zeros((len(query.live), *a.shape[1:]), a.dtype), shapes)
+    return in_chunks(answer, query.live, query, blank, size)
+
+
+def ask_host(
+    victim: Victim, query: Query, access: Access, chunk: int | None = None, soft: bool = False
+) -> Answer:
+    """`ask` for a victim outside JAX, in NumPy. With no `chunk`, all rows go in one call."""
+    query = jax.tree.map(np.asarray, query)
+    rows, vjp = np.flatnonzero(query.live), getattr(victim, "vjp", None)
+    if not len(rows):
+        return Answer(np.zeros(len(query.live), np.int32))  # type: ignore[arg-type]
+    size = chunk or len(rows)
+    parts = [
+        _answer(victim, vjp, jax.tree.map(lambda a, p=part: a[p], query), access, soft, np)
+        for part in np.split(rows, range(size, len(rows), size))
+    ]
+
+    def in_place(*pieces: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(query.live), *pieces[0].shape[1:]), pieces[0].dtype)
+        whole[rows] = np.concatenate(pieces)
+        return whole
+
+    return jax.tree.map(in_place, *parts)
 
 
 def predict(
@@ -100,14 +125,62 @@ def predict(
     live: Bool[Array | np.ndarray, "clips"] | None = None,
     chunk: int | None = None,
 ) -> Int[Array, "clips"]:
-    """The victim's label for each live motion, and -1 where it gave none. Traceable."""
-    live = jnp.ones(len(motions), bool) if live is None else jnp.asarray(live)
-    labels = jnp.zeros(len(motions), jnp.int32)
-    if isinstance(victim, HostVictim):
-        shape = jax.ShapeDtypeStruct(labels.shape, labels.dtype)
-        return io_callback(victim.labels, shape, motions, live)
+    """The victim's label for each live motion; negative where it gave none. Traceable."""
+    live = jnp.ones(len(motions), bool) if live is None else live
+    return ask(victim, Query(motions, live), Access.LABELS, chunk).label
 
-    def ask(rows: Array, _: Array) -> Array:
-        return read_labels(call(victim, rows), len(rows))
 
-    return on_subset(ask, live, jnp.asarray(motions), labels, chunk_of(victim, chunk))
+def guarded(function: Any, *arguments: Any) -> Any:
+    """Call a part of the victim. Whatever it raises becomes a `VictimError`."""
+    try:
+        with jax.default_matmul_precision("highest"):  # TF32 would flip labels at the boundary
+            return function(*arguments)
+    except jax.errors.JAXTypeError as error:
+        raise VictimError(
+            f"cannot be traced by JAX ({type(error).__name__}): use it as a host victim"
+        ) from error
+    except Exception as error:
+        raise VictimError(f"raised {type(error).__name__}: {error}") from error
+
+
+def _answer(victim: Victim, vjp: Any, query: Query, access: Access, soft: bool, xp: Any) -> Answer:
+    motions = query.motions
+    if access == Access.LABELS:
+        return Answer(read_labels(guarded(victim, motions), len(motions), xp))
+    assert query.goal is not None
+    if access == Access.SCORES:
+        return read_scores(guarded(victim, motions), query.goal, query.aim, xp, soft)[0]
+    output, pullback = guarded(vjp, motions)
+    if not jnp.issubdtype(read_output(output, len(motions), xp).dtype, jnp.floating):
+        raise VictimError("returned whole numbers, but this attack needs scores with gradients")
+    answer, slopes = read_scores(output, query.goal, query.aim, xp, soft)
+    gradient = guarded(pullback, slopes.reshape(output.shape).astype(output.dtype))
+    return answer._replace(gradient=xp.asarray(gradient, np.float32).reshape(motions.shape))
+
+
+def _through_callback(
+    victim: Victim, query: Query, access: Access, chunk: int | None, soft: bool
+) -> Answer:
+    clips = len(query.live)
+    full = Answer(
+        label=jax.ShapeDtypeStruct((clips,), jnp.int32),  # type: ignore[arg-type]
+        scores=jax.ShapeDtypeStruct((clips, CALLBACK_CLASSES), jnp.float32),  # type: ignore[arg-type]
+        margin=jax.ShapeDtypeStruct((clips,), jnp.float32),  # type: ignore[arg-type]
+        gradient=jax.ShapeDtypeStruct(query.motions.shape, jnp.float32),  # type: ignore[arg-type]
+    )
+    shapes = Answer(*full[: {Access.LABELS: 1, Access.SCORES: 3, Access.GRADIENTS: 4}[access]])
+
+    def host(query: Query) -> Answer:
+        if not np.any(query.live):
+            return jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), shapes)
+        answer: Any = ask_host(victim, query, access, chunk, soft)
+        if answer.scores is None:
+            return answer
+        if (missing := CALLBACK_CLASSES - answer.scores.shape[1]) < 0:
+            raise VictimError(f"has over {CALLBACK_CLASSES} classes: use run, and not attack")
+        padded = np.pad(answer.scores, ((0, 0), (0, missing)), constant_values=-np.inf)
+        return answer._replace(scores=padded)
+
+    if soft:  # a surrogate's queries are not counted, and its loop may be under `vmap`
+        return jax.pure_callback(host, shapes, query, vmap_method="sequential")
+    return io_callback(host, shapes, query)

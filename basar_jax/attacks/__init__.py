@@ -3,7 +3,7 @@
 from typing import Any
 
 from basar_jax.attacks.arc import Arc
-from basar_jax.attacks.base import Attack, Reply
+from basar_jax.attacks.base import Attack, Reply, Start, setting
 from basar_jax.attacks.boundary import Boundary
 from basar_jax.attacks.gmw import GMW
 from basar_jax.attacks.hopskipjump import HopSkipJump
@@ -33,6 +33,8 @@ __all__ = [
     "HopSkipJump",
     "Reply",
     "Smart",
+    "Start",
     "WhiteBox",
+    "setting",
     "train_mts",
 ]

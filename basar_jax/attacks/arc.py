@@ -12,15 +12,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from basar_jax.attacks.base import Attack, Motion, Reply, norm
+from basar_jax.attacks.base import Attack, Reply, Start
 from basar_jax.attacks.probes import Prior, draw_probe, make_prior
 from basar_jax.attacks.space import Point, Space, inner, make_space
-from basar_jax.goal import Clip, Starts, start_motion
-from basar_jax.subset import select
+from basar_jax.problem import Problem, Starts
+from basar_jax.threat import Motion
 
 # Every constant is a count or a ratio, so none depends on the data's unit or length.
-STARTS, START_PRECISION, MOST_BISECTIONS = 8, 1 / 16, 24
-ROUNDS, EXAGGERATION = 4, 1.5  # if every start fails, they are all tried again, further out
 FIRST_STEP, MIN_STEP, MAX_STEP = 0.085, 0.002, 0.2
 STEP_GAIN, STEP_DECAY = 0.08, 0.6  # each answer scales the step; it also falls as queries^-decay
 WIDTH = 1.1  # probes reach this times √step: far enough to be heard over the centre's own error
@@ -31,173 +29,90 @@ REFRESH = 24  # queries between two exact evaluations of the distance's slope
 POLISH, POLISH_NUDGE = 12, 0.004
 
 
-class Problem(NamedTuple):
+class Setup(NamedTuple):
     space: Space
     prior: Prior
-    budget: Int[Array, ""]
 
 
 class State(NamedTuple):
-    """Where the search stands.
-
-    Attributes:
-        sliding: False while starts are being tried. Then `probe` is the start, of size 1, and the
-            boundary lies between the sizes `near` and `far`.
-        slope: The gradient of half the squared size at the centre.
-        refuge: The nearest motion that has fooled the victim, at the distance `nearest`. A
-            search that has lost the boundary returns to it.
-        anchor: The motion that the next `work` makes the centre. Where a limit has stopped the
-            motion, that stops the centre too.
-        step: The step along a probe, as a share of the centre's size.
-        cutoff: The frequency past which probes fade.
-        shared: Which half `probe` shares with the one before it; see `draw_probe`.
-        streak: How many answers in a row have been the same: positive if fooled, else negative.
-        since: Queries since the last `work`.
-    """
-
-    sliding: Bool[Array, ""]
     centre: Point
     probe: Point
     slope: Point
-    refuge: Motion
+    best: Motion
     anchor: Motion
     nearest: Float[Array, ""]
-    size: Float[Array, ""]
-    near: Float[Array, ""]
-    far: Float[Array, ""]
     step: Float[Array, ""]
     cutoff: Float[Array, ""]
     shared: Float[Array, ""]
     streak: Int[Array, ""]
-    tries: Int[Array, ""]
     since: Int[Array, ""]
     heard: Int[Array, ""]
+    left: Int[Array, ""]
     key: PRNGKeyArray
     pending: Bool[Array, ""]
-    done: Bool[Array, ""]
 
 
-class Arc(Attack):
-    """The strongest label-only attack here. It only asks about valid motions.
+class Arc(Attack[Setup, State]):
+    """The strongest label-only attack here. It only asks about valid motions."""
 
-    Attributes:
-        project: Search the manifold, or run the same search on free positions.
-    """
+    def prepare(self, problem: Problem, starts: Starts) -> Setup:
+        space = make_space(problem)
+        return Setup(space, make_prior(space))
 
-    project: bool = True
-    start: str = "nearest"
-
-    def prepare(self, clip: Clip, starts: Starts, budget: int) -> Problem:
-        space = make_space(clip, self.project)
-        return Problem(space, make_prior(space), jnp.int32(budget))
-
-    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
-        origin, zero = jnp.zeros_like(problem.space.body.angles.directions), jnp.int32(0)
-        nothing, original = jnp.float32(jnp.inf), problem.space.body.original
+    def init(self, setup: Setup, key: PRNGKeyArray, start: Start) -> State:
+        origin, zero = jnp.zeros_like(setup.space.body.angles.directions), jnp.int32(0)
+        spent = setup.space.problem.spent
         return State(
-            sliding=jnp.array(False),
-            centre=origin,
-            probe=origin,
-            slope=origin,
-            refuge=original,
-            anchor=original,
-            nearest=nothing,
-            size=nothing,
-            near=nothing,
-            far=nothing,
-            step=jnp.float32(FIRST_STEP),
-            cutoff=jnp.float32(LEAST_CUTOFF),
-            shared=jnp.float32(0),
-            streak=zero,
-            tries=zero,
-            since=zero,
-            heard=zero,
-            key=key,
+            centre=origin, probe=origin, slope=origin, best=start.motion, anchor=start.motion,
+            nearest=start.distance, step=FIRST_STEP * (50 / (spent + 50)) ** STEP_DECAY, cutoff=jnp.float32(LEAST_CUTOFF),
+            shared=jnp.float32(0), streak=zero, since=zero, heard=spent + 30, left=start.queries, key=key,
             pending=jnp.array(True),
-            done=problem.space.clip.usable == 0,
         )
 
-    def work(self, problem: Problem, state: State, starts: Starts) -> State:
-        """Load the next start. Or, once sliding, set the centre and its slope right again."""
-        space = problem.space
-        rounds, number = jnp.divmod(state.tries, jnp.maximum(space.clip.usable, 1))
-        start, has = start_motion(space.clip, starts, number)
-        point = space.encode(jnp.where(state.sliding, state.anchor, start), has | state.sliding)
-        point *= jnp.where(state.sliding, 1, EXAGGERATION**rounds)
-        lost = state.streak <= -LOST_STREAK
-        size, slope = space.size_and_slope(point)
-        state = state._replace(since=jnp.int32(0), pending=jnp.array(False))
-        trying = state._replace(
-            probe=point / jnp.maximum(size, 1e-30),
-            near=jnp.float32(0),
-            far=jnp.minimum(size, 0.97 * state.size),
-        )
-        sliding = state._replace(
+    def stale(self, state: State) -> Bool[Array, ""]:
+        return state.pending
+
+    def refresh(self, setup: Setup, state: State, starts: Starts) -> State:
+        point, lost = setup.space.encode(state.anchor), state.streak <= -LOST_STREAK
+        return state._replace(
             centre=point,
-            slope=slope,
+            slope=setup.space.size_and_slope(point)[1],
             probe=jnp.where(lost, 0, state.probe),
             step=jnp.where(lost, state.step / 2, state.step),
             streak=jnp.where(lost, 0, state.streak),
-        )
-        return select(state.sliding, sliding, trying)
-
-    def hold(self, state: State, motion: Motion) -> State:
-        yes = jnp.array(True)
-        return state._replace(
-            sliding=yes, pending=yes, anchor=motion, probe=jnp.zeros_like(state.probe)
+            since=jnp.int32(0),
+            pending=jnp.array(False),
         )
 
-    def ask(self, problem: Problem, state: State) -> Motion:
-        along = jnp.where(state.sliding, self._width(problem, state), _trial_size(state))
-        return problem.space.decode(state.sliding * state.centre + along * state.probe)
+    def ask(self, setup: Setup, state: State) -> Motion:
+        return setup.space.decode(state.centre + self._width(state) * state.probe)
 
-    def tell(self, problem: Problem, state: State, reply: Reply) -> State:
-        distance = norm(reply.motion - problem.space.body.original)
-        better = reply.fooled & (distance < state.nearest)
-        refuge = jnp.where(better, reply.motion, state.refuge)
-        slid = self._slide(problem, state, reply.fooled, distance)
-        after = select(state.sliding, slid, self._try(problem, state, reply.fooled))
-        return after._replace(
-            refuge=refuge,
-            anchor=jnp.where(state.sliding & (slid.streak > -LOST_STREAK), reply.motion, refuge),
-            nearest=jnp.where(better, distance, state.nearest),
+    def tell(self, setup: Setup, state: State, reply: Reply) -> State:
+        better = reply.fooled & (reply.distance < state.nearest)
+        best = jnp.where(better, reply.motion, state.best)
+        slid = self._slide(setup, state, reply.fooled, reply.distance)
+        return slid._replace(
+            best=best,
+            anchor=jnp.where(slid.streak > -LOST_STREAK, reply.motion, best),
+            nearest=jnp.where(better, reply.distance, state.nearest),
             since=state.since + 1,
             heard=state.heard + 1,
+            left=state.left - 1,
         )
 
-    def _width(self, problem: Problem, state: State) -> Float[Array, ""]:
-        """How far out probes go. The last ones before a refresh, and of all, are at the centre."""
-        left = jnp.clip((problem.budget - state.heard) / POLISH * 2 - 1, 0, 1)
+    def _width(self, state: State) -> Float[Array, ""]:
+        left = jnp.clip(state.left / POLISH * 2 - 1, 0, 1)
         return WIDTH * jnp.sqrt(state.step) * left * (state.since + 1 < REFRESH)
 
-    def _try(self, problem: Problem, state: State, fooled: Bool[Array, ""]) -> State:
-        """Bisect towards the original from a start, unless it fails at the best size so far."""
-        tried = _trial_size(state)
-        near, far = jnp.where(fooled, state.near, tried), jnp.where(fooled, tried, state.far)
-        size = jnp.where(fooled, tried, state.size)
-        settled = (far - near <= far * START_PRECISION) | (state.since > MOST_BISECTIONS)
-        tries, count = state.tries + settled, problem.space.clip.usable
-        sliding = settled & (size < jnp.inf) & (tries >= jnp.minimum(STARTS, count))
-        return state._replace(
-            sliding=sliding,
-            probe=jnp.where(sliding, 0, state.probe),
-            size=size,
-            near=near,
-            far=far,
-            tries=tries,
-            pending=settled,
-            done=~sliding & (tries >= ROUNDS * count),
-        )
-
     def _slide(
-        self, problem: Problem, state: State, fooled: Bool[Array, ""], distance: Float[Array, ""]
+        self, problem: Setup, state: State, fooled: Bool[Array, ""], distance: Float[Array, ""]
     ) -> State:
         space, sign = problem.space, jnp.where(fooled, 1, -1)
         streak = jnp.where(state.streak * sign > 0, state.streak + sign, sign)
         streak = jnp.where(
             ~fooled & (distance > LOST_DISTANCE * state.nearest), -LOST_STREAK, streak
         )
-        width = self._width(problem, state)
+        width = self._width(state)
         step = jnp.minimum(state.step, width)
 
         # The size follows the answers too, faster in a streak, to keep them half and half.
@@ -205,7 +120,7 @@ class Arc(Attack):
         nudge *= STREAK_GAIN ** jnp.clip(jnp.abs(streak) - 2, 0, 20)
         scale = jnp.exp(-sign * jnp.minimum(nudge, MOST_NUDGE)) / (1 + step**2)
         centre = scale * (state.centre + sign * step * state.probe)
-        slope = scale * (state.slope + sign * step * space.lower(state.probe))
+        slope = scale * (state.slope + sign * step * space.apply_metric(state.probe))
 
         # Twins that agree speak for the half that they share. So probes only get faster where
         # that pays: against a victim that reads velocities, or once the slow part has converged.
@@ -215,7 +130,7 @@ class Arc(Attack):
         probe, shared = draw_probe(key, space, problem.prior, centre, cutoff, state.heard % 2 == 1)
         squared = jnp.maximum(inner(centre, slope), 1e-30)
         probe -= inner(probe, slope) / squared * centre
-        probe *= jnp.sqrt(squared / jnp.maximum(inner(probe, space.lower(probe)), 1e-30))
+        probe *= jnp.sqrt(squared / jnp.maximum(inner(probe, space.apply_metric(probe)), 1e-30))
         growth = jnp.exp(STEP_GAIN * sign - STEP_DECAY / (state.heard + 10))
         return state._replace(
             centre=centre,
@@ -227,7 +142,3 @@ class Arc(Attack):
             streak=streak,
             pending=(state.since + 1 >= REFRESH) | (streak <= -LOST_STREAK),
         )
-
-
-def _trial_size(state: State) -> Float[Array, ""]:
-    return jnp.where(state.since == 0, state.far, (state.near + state.far) / 2)

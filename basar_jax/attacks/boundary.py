@@ -1,21 +1,27 @@
-"""The Boundary Attack (Brendel, Rauber and Bethge, 2018), which the paper calls BA."""
+"""The Boundary Attack (Brendel, Rauber and Bethge, 2018), which the paper calls BA.
 
-from typing import NamedTuple
+With d = x′ − x and a random unit direction n across it, each query is
+
+    x + (1 − ε) · (d + δ‖d‖n) / √(1 + δ²):
+
+a step δ on the sphere about the original, and a step ε inwards. It becomes x′ if it fools the
+victim. δ follows how often the first step alone does so, and ε how often both do.
+"""
+
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from basar_jax.attacks import bisection
-from basar_jax.attacks.base import Attack, Motion, Reply, norm, normalised
-from basar_jax.attacks.bisection import Bracket
-from basar_jax.goal import Clip, Starts
+from basar_jax.attacks.base import Attack, Reply, Start, norm, normalised
+from basar_jax.problem import Problem
 from basar_jax.routines import aimed_probing
-from basar_jax.subset import select
+from basar_jax.start_stage import StartRule
+from basar_jax.threat import Motion
 
 FIRST_STEP, SMALLEST_STEP, ADAPTATION = 0.01, 1e-7, 1.5
-START_WIDTH = 0.01
 RECORD_EVERY = 10
 
 
@@ -29,8 +35,6 @@ class Window(NamedTuple):
 class State(NamedTuple):
     """`sideways` is the step on the sphere. Every tenth one is asked about itself (`testing`)."""
 
-    bracket: Bracket
-    walking: Bool[Array, ""]
     testing: Bool[Array, ""]
     current: Motion
     sideways: Motion
@@ -40,68 +44,43 @@ class State(NamedTuple):
     inward: Window
     steps: Int[Array, ""]
     key: PRNGKeyArray
-    pending: Bool[Array, ""]
-    done: Bool[Array, ""]
 
 
-class Boundary(Attack):
+class Boundary(Attack[Problem, State]):
     """A random walk along the boundary, on free positions, with Foolbox's default settings."""
 
     project: bool = eqx.field(default=False, init=False)
-    start: str = "nearest"
+    start_rule: ClassVar[StartRule] = StartRule(candidates=1, precision=0.01)
 
-    def init(self, problem: Clip, key: PRNGKeyArray) -> State:
-        no, zero, step, original = (
-            jnp.array(False),
-            jnp.int32(0),
-            jnp.float32(FIRST_STEP),
-            problem.body.original,
-        )
-        sphere, inward = (Window(jnp.zeros(length, bool), zero) for length in (100, 30))
-        bracket = bisection.empty_bracket(problem)
+    def init(self, setup: Problem, key: PRNGKeyArray, start: Start) -> State:
         return State(
-            bracket,
-            no,
-            no,
-            original,
-            original,
-            step,
-            step,
-            sphere,
-            inward,
-            zero,
-            key,
-            ~no,
-            problem.usable == 0,
+            testing=jnp.array(False),
+            current=start.motion,
+            sideways=start.motion,
+            delta=jnp.float32(FIRST_STEP),
+            epsilon=jnp.float32(FIRST_STEP),
+            sphere=Window(jnp.zeros(100, bool), jnp.int32(0)),
+            inward=Window(jnp.zeros(30, bool), jnp.int32(0)),
+            steps=jnp.int32(0),
+            key=key,
         )
 
-    def work(self, problem: Clip, state: State, starts: Starts) -> State:
-        bracket = bisection.load_start(problem, state.bracket, starts)
-        return state._replace(bracket=bracket, pending=jnp.array(False))
-
-    def ask(self, problem: Clip, state: State) -> Motion:
+    def ask(self, setup: Problem, state: State) -> Motion:
         inward = jnp.where(state.testing, 0.0, state.epsilon)
-        candidate = aimed_probing(state.sideways, problem.body.original, inward)
-        return jnp.where(state.walking, candidate, bisection.middle(problem, state.bracket))
+        return aimed_probing(state.sideways, setup.body.original, inward)
 
-    def tell(self, problem: Clip, state: State, reply: Reply) -> State:
-        bracket = bisection.narrow(state.bracket, reply.fooled)
-        approached = state._replace(
-            bracket=bracket,
-            walking=bracket.fails - bracket.fools < START_WIDTH,
-            current=bisection.inner_end(problem, bracket),
-            pending=~bracket.found,
-            done=bracket.tries >= problem.usable,
-        )
-        state = select(state.walking, _walk(state, reply), approached)
-
-        body, key = problem.body, jax.random.fold_in(state.key, state.steps)
+    def tell(self, setup: Problem, state: State, reply: Reply) -> State:
+        state = _walk(state, reply)
+        body, key = setup.body, jax.random.fold_in(state.key, state.steps)
         away = state.current - body.original
         noise = jax.random.normal(key, away.shape, away.dtype) * body.mask
         noise = normalised(noise - jnp.sum(noise * normalised(away)) * normalised(away))
         turned = (away + state.delta * norm(away) * noise) / jnp.sqrt(1 + state.delta**2)
         sideways = jnp.where(body.mask, body.original + turned, body.original)
         return state._replace(sideways=jnp.where(state.testing, state.sideways, sideways))
+
+    def finished(self, state: State) -> Bool[Array, ""]:
+        return state.epsilon < SMALLEST_STEP
 
 
 def _walk(state: State, reply: Reply) -> State:
@@ -117,7 +96,6 @@ def _walk(state: State, reply: Reply) -> State:
         sphere=sphere,
         inward=inward,
         steps=state.steps + ~recorded,
-        done=epsilon < SMALLEST_STEP,
     )
 
 

@@ -1,35 +1,53 @@
-"""HopSkipJump (Chen, Jordan and Wainwright, 2020)."""
+"""HopSkipJump (Chen, Jordan and Wainwright, 2020).
 
-from typing import NamedTuple
+Round t bisects to the boundary point x′, and estimates the normal there from 100·√t random probes
+uᵢ with verdicts sᵢ = ±1:
+
+    n ∝ Σ (sᵢ − s̄) uᵢ.
+
+It then jumps to x′ + ξn, with ξ = ‖x′ − x‖ / √t, halved until that fools the victim.
+"""
+
+import enum
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from basar_jax.attacks import bisection
-from basar_jax.attacks.base import Attack, Motion, Reply, norm, normalised
-from basar_jax.attacks.bisection import Bracket
-from basar_jax.goal import Clip, Starts
-from basar_jax.subset import select
-
-BISECT, PROBE, JUMP = range(3)
+from basar_jax.attacks.base import Attack, Reply, Start, norm, normalised
+from basar_jax.batching import select
+from basar_jax.problem import Problem
+from basar_jax.routines import aimed_probing
+from basar_jax.start_stage import Bracket, StartRule
+from basar_jax.threat import Motion
+from basar_kinematics import Body
 
 FIRST_PROBES, MOST_PROBES = 100, 10_000
 MOST_HALVINGS = 25
 ROUNDING = 1e-5  # probes are at least this share of the clip's norm: far above float32's error
 
 
+class Phase(enum.IntEnum):
+    BISECT = 0
+    PROBE = 1
+    JUMP = 2
+
+
 class State(NamedTuple):
-    """One round bisects to the boundary, probes for its normal, and jumps along that.
+    """Where a round stands.
 
     Attributes:
+        outer: The motion from which it bisects.
         direction: The current probe, or the normal while jumping.
-        signed: The sum of the probes times their verdicts, ±1; `plain` is their plain sum.
+        signed: The sum of the probes times their verdicts; `plain` is their plain sum, and
+            `balance` that of the verdicts.
         tally: Probes so far, or halvings of the jump.
     """
 
     phase: Int[Array, ""]
+    outer: Motion
     bracket: Bracket
     direction: Motion
     signed: Motion
@@ -38,85 +56,76 @@ class State(NamedTuple):
     tally: Int[Array, ""]
     round: Int[Array, ""]
     key: PRNGKeyArray
-    pending: Bool[Array, ""]
-    done: Bool[Array, ""]
 
 
-class HopSkipJump(Attack):
+class HopSkipJump(Attack[Problem, State]):
     """Estimates the boundary's normal, on free positions, with Foolbox's default settings."""
 
     project: bool = eqx.field(default=False, init=False)
-    start: str = "nearest"
+    start_rule: ClassVar[StartRule] = StartRule(candidates=1, precision=1)
 
-    def init(self, problem: Clip, key: PRNGKeyArray) -> State:
-        zero, nothing = jnp.int32(0), jnp.zeros_like(problem.body.original)
-        bracket, pending = bisection.empty_bracket(problem), jnp.array(True)
+    def init(self, setup: Problem, key: PRNGKeyArray, start: Start) -> State:
+        nothing = jnp.zeros_like(start.motion)
+        # The round that an unbroken search would have reached: Σ 100·√t is about 67·t^1.5.
+        earlier = ((1.5 * setup.spent / FIRST_PROBES) ** (2 / 3)).astype(jnp.int32)
         return State(
-            jnp.int32(BISECT),
-            bracket,
-            nothing,
-            nothing,
-            nothing,
-            zero,
-            zero,
-            zero + 1,
-            key,
-            pending,
-            problem.usable == 0,
+            phase=jnp.int32(Phase.BISECT),
+            outer=start.motion,
+            bracket=Bracket.whole(),
+            direction=nothing,
+            signed=nothing,
+            plain=nothing,
+            balance=jnp.int32(0),
+            tally=jnp.int32(0),
+            round=jnp.maximum(earlier, 1),
+            key=key,
         )
 
-    def work(self, problem: Clip, state: State, starts: Starts) -> State:
-        bracket = bisection.load_start(problem, state.bracket, starts)
-        return state._replace(bracket=bracket, pending=jnp.array(False))
-
-    def ask(self, problem: Clip, state: State) -> Motion:
-        body, here = problem.body, bisection.inner_end(problem, state.bracket)
+    def ask(self, setup: Problem, state: State) -> Motion:
+        body, bisecting = setup.body, state.phase == Phase.BISECT
+        share = jnp.where(bisecting, state.bracket.middle, state.bracket.far)
+        here = aimed_probing(state.outer, body.original, 1 - share)
         radius = norm(here - body.original)
         jump = radius / jnp.sqrt(state.round) * 0.5**state.tally
-        length = jnp.where(state.phase == JUMP, jump, _probe_length(problem, radius))
-        moved = jnp.where(body.mask, here + length * state.direction, here)
-        return jnp.where(state.phase == BISECT, bisection.middle(problem, state.bracket), moved)
+        length = jnp.where(state.phase == Phase.JUMP, jump, _probe_length(body, radius))
+        return jnp.where(body.mask & ~bisecting, here + length * state.direction, here)
 
-    def tell(self, problem: Clip, state: State, reply: Reply) -> State:
+    def tell(self, setup: Problem, state: State, reply: Reply) -> State:
         key, draw = jax.random.split(state.key)
-        probe = normalised(
-            jax.random.normal(draw, reply.motion.shape, jnp.float32) * problem.body.mask
-        )
-        state = state._replace(key=key)
+        noise = jax.random.normal(draw, reply.motion.shape, jnp.float32)
+        probe, state = normalised(noise * setup.body.mask), state._replace(key=key)
         later = select(
-            state.phase == PROBE, _probed(state, reply, probe), _jumped(state, reply, probe)
+            state.phase == Phase.PROBE, _probed(state, reply, probe), _jumped(state, reply, probe)
         )
-        return select(state.phase == BISECT, _bisected(problem, state, reply, probe), later)
+        bisected = _bisected(setup.body, state, reply, probe)
+        return select(state.phase == Phase.BISECT, bisected, later)
 
 
-def _probe_length(clip: Clip, radius: Float[Array, ""]) -> Float[Array, ""]:
-    body = clip.body
+def _probe_length(body: Body, radius: Float[Array, ""]) -> Float[Array, ""]:
     floor = jnp.minimum(ROUNDING * norm(body.original * body.mask), 0.1 * radius)
     return jnp.maximum(radius / jnp.maximum(body.mask.sum(), 1), floor)
+
+
+def _bisected(body: Body, state: State, reply: Reply, probe: Motion) -> State:
+    bracket = state.bracket.halved(reply.fooled)
+    state = state._replace(bracket=bracket)
+    # Probes must straddle the boundary, and reach only 1/√D of their length across it.
+    radius = norm(state.outer - body.original)
+    width = _probe_length(body, radius) / (radius * jnp.sqrt(body.mask.sum()))
+    close = bracket.far - bracket.near <= jnp.fmax(width, 2.0**-22)
+    return select(close, _begin_probing(state, probe), state)
 
 
 def _begin_probing(state: State, probe: Motion) -> State:
     zero, nothing = jnp.int32(0), jnp.zeros_like(probe)
     return state._replace(
-        phase=jnp.int32(PROBE),
+        phase=jnp.int32(Phase.PROBE),
         direction=probe,
         signed=nothing,
         plain=nothing,
         balance=zero,
         tally=zero,
     )
-
-
-def _bisected(clip: Clip, state: State, reply: Reply, probe: Motion) -> State:
-    bracket = bisection.narrow(state.bracket, reply.fooled)
-    state = state._replace(
-        bracket=bracket, pending=~bracket.found, done=bracket.tries >= clip.usable
-    )
-    # Probes must straddle the boundary, and reach only 1/√D of their length across it.
-    radius = norm(bracket.outer - clip.body.original)
-    width = _probe_length(clip, radius) / (radius * jnp.sqrt(clip.body.mask.sum()))
-    close = bracket.fails - bracket.fools <= jnp.fmax(width, 2.0**-22)
-    return select(close & bracket.found, _begin_probing(state, probe), state)
 
 
 def _probed(state: State, reply: Reply, probe: Motion) -> State:
@@ -127,7 +136,7 @@ def _probed(state: State, reply: Reply, probe: Motion) -> State:
         direction=probe, signed=signed, plain=plain, balance=balance, tally=count
     )
     normal = normalised(signed - jnp.where(jnp.abs(balance) == count, 0.0, balance / count) * plain)
-    jumping = going._replace(phase=jnp.int32(JUMP), direction=normal, tally=jnp.int32(0))
+    jumping = going._replace(phase=jnp.int32(Phase.JUMP), direction=normal, tally=jnp.int32(0))
     return select(
         count >= jnp.minimum(jnp.floor(FIRST_PROBES * jnp.sqrt(state.round)), MOST_PROBES),
         jumping,
@@ -136,8 +145,12 @@ def _probed(state: State, reply: Reply, probe: Motion) -> State:
 
 
 def _jumped(state: State, reply: Reply, probe: Motion) -> State:
-    bracket = state.bracket._replace(outer=reply.motion, fools=jnp.float32(0), fails=jnp.float32(1))
-    landed = state._replace(phase=jnp.int32(BISECT), bracket=bracket, round=state.round + 1)
+    landed = state._replace(
+        phase=jnp.int32(Phase.BISECT),
+        outer=reply.motion,
+        bracket=Bracket.whole(),
+        round=state.round + 1,
+    )
     missed = select(
         state.tally < MOST_HALVINGS,
         state._replace(tally=state.tally + 1),

@@ -1,7 +1,14 @@
-"""MTS (Harford, Karim and Darabi, 2020): a generator trained against a distilled student."""
+"""MTS (Harford, Karim and Darabi, 2020): a generator trained against a distilled student.
+
+A student S learns the victim's labels. For each target t, a generator G then minimises
+
+    β · mean(G(x)²) + mean((S(x + G(x)) − r)²),
+
+where r is S(x) with the probability of t raised to 1.5 times the largest, and normalised.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -11,8 +18,8 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from basar_jax.attacks.transfer import Crafted, Transfer, standardisation
-from basar_jax.goal import Clip, Starts
-from basar_jax.subset import select
+from basar_jax.batching import select
+from basar_jax.problem import Problem, Starts
 
 Series = Float[Array, "features frames"]
 
@@ -83,9 +90,21 @@ class MTS(Transfer):
     targets: Int[Array, "targets"]
     mean: Float[Array, "joints channels"]
     deviation: Float[Array, "joints channels"]
+    needs_target: ClassVar[bool] = True
+    distils: ClassVar[bool] = True
 
-    def prepare(self, clip: Clip, starts: Starts, budget: int) -> Crafted:
-        body, target = clip.body, clip.goal.target
+    @classmethod
+    def build(
+        cls,
+        settings: dict[str, Any],
+        examples: Callable[[], Starts],
+        targets: Sequence[int],
+        key: PRNGKeyArray,
+    ) -> "MTS":
+        return train_mts(examples(), targets, key)
+
+    def prepare(self, problem: Problem, starts: Starts) -> Crafted:
+        body, target = problem.body, problem.goal.target
         generator = jax.tree.map(lambda a: a[jnp.argmax(self.targets == target)], self.generators)
         x = _series((body.original - self.mean) / self.deviation)
         change = (
@@ -94,7 +113,7 @@ class MTS(Transfer):
         motion = body.original + change.T.reshape(body.original.shape) * self.deviation
         return Crafted(
             jnp.where(body.mask, motion, body.original),
-            clip.goal.met(self.student(x + change).argmax()),
+            problem.goal.met(self.student(x + change).argmax()),
         )
 
 
@@ -156,7 +175,8 @@ def _train(answered: Starts, targets: Array, classes: int, key: PRNGKeyArray) ->
             2
         ]
 
-    return MTS(student, jax.lax.map(for_target, targets), targets, mean, deviation)
+    generators = jax.lax.map(for_target, targets)
+    return MTS(student=student, generators=generators, targets=targets, mean=mean, deviation=deviation)
 
 
 def _fit(

@@ -74,7 +74,7 @@ def draw_probe(
 
     def unit(spectrum: Array) -> Array:
         spectrum = normalised(spectrum)
-        return spectrum / jnp.sqrt(inner(spectrum, space.lower(spectrum)) + 1e-30)
+        return spectrum / jnp.sqrt(inner(spectrum, space.apply_metric(spectrum)) + 1e-30)
 
     return space.tangent((unit(fresh) + ECHO_WEIGHT * unit(echoes)) @ prior.cosines), shared
 

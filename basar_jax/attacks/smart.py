@@ -1,13 +1,21 @@
-"""SMART (Wang et al., CVPR 2021): gradient steps on a surrogate, under a perceptual loss."""
+"""SMART (Wang et al., CVPR 2021): gradient steps on a surrogate, under a perceptual loss.
 
+In units of each coordinate's standard deviation, and with n(g) a gradient at length 1 in each frame:
+
+    x′ ← x′ + 0.01 · (0.6 · n(∇ log-odds of the goal) − 0.4 · n(∇ perceptual loss))
+"""
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from basar_jax.attacks.base import Motion
+from basar_jax.answers import BEST_RIVAL, Access, Answer, SurrogateError, VictimError
+from basar_jax.attacks.base import setting
 from basar_jax.attacks.transfer import Crafted, Transfer, standardisation
-from basar_jax.goal import UNTARGETED, Clip, Starts
-from basar_jax.victim import SurrogateError, Victim, VictimError, call, read_labels
+from basar_jax.problem import Problem, Starts
+from basar_jax.threat import Motion
+from basar_jax.victim import Query, Victim, ask, check_access
 from basar_kinematics import Body, bone_lengths
 
 RATE, CLASS_WEIGHT = 0.01, 0.6
@@ -35,22 +43,13 @@ class Smart(Transfer):
 
     Attributes:
         surrogate: A differentiable function from motions to scores.
-        steps: The most gradient steps.
     """
 
-    surrogate: Victim
-    steps: int = 3000
+    surrogate: Victim = eqx.field(metadata={"help": "The model to attack in the victim's place."})
+    steps: int = setting(3000, "The most gradient steps.", low=1)
 
-    def prepare(self, clip: Clip, starts: Starts, budget: int) -> Crafted:
-        body, goal, (_, deviation) = clip.body, clip.goal, standardisation(starts)
-        untargeted = goal.target == UNTARGETED
-
-        def class_loss(motion: Motion) -> tuple[Array, Array]:
-            # The log-odds have the cross-entropy's direction, and do not underflow when it is sure.
-            scores, label = self._scores(motion)
-            own = jnp.arange(len(scores)) == jnp.where(untargeted, goal.label, goal.target)
-            odds = jnp.where(own, scores, 0).sum() - jax.nn.logsumexp(scores, where=~own)
-            return jnp.where(untargeted, odds, -odds), goal.met(label)
+    def prepare(self, problem: Problem, starts: Starts) -> Crafted:
+        body, (_, deviation) = problem.body, standardisation(starts)
 
         def per_frame(gradient: Motion) -> Motion:
             standard = gradient * deviation * body.mask
@@ -58,7 +57,9 @@ class Smart(Transfer):
 
         def step(state: tuple[Array, Motion, Array]) -> tuple[Array, Motion, Array]:
             count, motion, _ = state
-            fooling, fooled = jax.grad(class_loss, has_aux=True)(motion)
+            answer = self._ask(problem, motion)
+            assert answer.gradient is not None
+            fooling, fooled = -answer.gradient, problem.goal.met(answer.label)
             seeming = jax.grad(perceptual_loss, 1)(body, motion, deviation)
             direction = CLASS_WEIGHT * per_frame(fooling) + (1 - CLASS_WEIGHT) * per_frame(seeming)
             moves = body.mask & ~fooled & (count < self.steps)
@@ -72,12 +73,13 @@ class Smart(Transfer):
         _, motion, fooled = jax.lax.while_loop(lambda s: (s[0] <= self.steps) & ~s[2], step, first)
         return Crafted(motion, fooled)
 
-    def _scores(self, motion: Motion) -> tuple[Float[Array, "classes"], Array]:
+    def _ask(self, problem: Problem, motion: Motion) -> Answer:
+        # The log-odds have the cross-entropy's direction, and do not underflow when it is sure.
+        query = Query(motion, jnp.array(True), problem.goal, jnp.int32(BEST_RIVAL))
         try:
-            scores = call(self.surrogate, motion[None])
-            label = read_labels(scores, 1)[0]
+            check_access(self.surrogate, Access.GRADIENTS)
+            rows = jax.tree.map(lambda a: a[None], query)
+            answer = ask(self.surrogate, rows, Access.GRADIENTS, soft=True)
         except VictimError as error:
             raise SurrogateError(str(error)) from error
-        if jnp.ndim(scores) != 2:
-            raise SurrogateError("returned labels, but a surrogate must give differentiable scores")
-        return scores[0], label
+        return jax.tree.map(lambda a: a[0], answer)

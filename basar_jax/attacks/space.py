@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from basar_jax.attacks.base import Motion
-from basar_jax.goal import Clip
+from basar_jax.problem import Problem
+from basar_jax.threat import Motion
 from basar_kinematics import Body, moves
 from basar_kinematics.vectors import mix, to_vectors, turn
 
@@ -34,7 +34,7 @@ class Space(eqx.Module):
             short bones wrap around and the search stalls.
     """
 
-    clip: Clip
+    problem: Problem
     project: bool = eqx.field(static=True)
     reach: Float[Array, "joints"]
     jacobian: Float[Array, "joints joints"]
@@ -43,7 +43,7 @@ class Space(eqx.Module):
 
     @property
     def body(self) -> Body:
-        return self.clip.body
+        return self.problem.body
 
     def decode(self, point: Point) -> Motion:
         if self.project:
@@ -57,14 +57,22 @@ class Space(eqx.Module):
             )
         return to_vectors(motion - self.body.original, self.body.layout.dims)
 
+    def shifts(self, point: Point) -> Point:
+        """How far each joint moves, before any limit stops it."""
+        if not self.project:
+            return point
+        body, move = self.body, self._move(point)
+        directions = turn(body.angles.directions, move * body.turns)
+        return moves.displacement(body, directions, move) * body.present
+
     def tangent(self, vectors: Point) -> Point:
         """The part of `vectors` that is a point of this space."""
         if self.project:
             return moves.tangent(self.body, vectors)
         return vectors * to_vectors(self.body.mask, self.body.layout.dims)
 
-    def lower(self, point: Point) -> Point:
-        """The metric times a point, so that `inner(a, lower(b))` is their inner product."""
+    def apply_metric(self, point: Point) -> Point:
+        """The metric times a point, so that `inner(a, apply_metric(b))` is their inner product."""
         return mix(self.metric, point) if self.project else point
 
     def size_and_slope(self, point: Point) -> tuple[Float[Array, ""], Point]:
@@ -77,11 +85,9 @@ class Space(eqx.Module):
         def cost(point: Point) -> Float[Array, ""]:
             if not self.project:
                 return inner(point, point) / 2
-            body, move = self.body, self._move(point)
-            moved = moves.displacement(body, turn(body.angles.directions, move * body.turns), move)
-            turned = point * body.turns
+            moved, turned = self.shifts(point), point * self.body.turns
             strain = STIFFNESS_IN_COST * inner(turned, mix(self.stiffness, turned))
-            return (inner(moved, moved * body.present) + strain) / 2
+            return (inner(moved, moved) + strain) / 2
 
         value, slope = jax.value_and_grad(cost)(point)
         return jnp.sqrt(2 * value), self.tangent(slope)
@@ -94,11 +100,11 @@ def inner(a: Point, b: Point) -> Float[Array, ""]:
     return jnp.sum(a * b)
 
 
-def make_space(clip: Clip, project: bool) -> Space:
-    body, layout = clip.body, clip.body.layout
+def make_space(problem: Problem) -> Space:
+    body, layout, project = problem.body, problem.body.layout, problem.threat.valid
     skeleton, identity = layout.skeleton, jnp.eye(len(layout.skeleton))
     if not project:
-        return Space(clip, False, identity.sum(0), identity, 0 * identity, identity)
+        return Space(problem, False, identity.sum(0), identity, 0 * identity, identity)
 
     def mean(values: Array, where: Array) -> Float[Array, "joints"]:
         return jnp.sum(values * where, -1) / jnp.maximum(where.sum(-1), 1)
@@ -123,4 +129,4 @@ def make_space(clip: Clip, project: bool) -> Space:
         bends = (bones[:, 0] - bones[:, 1]) * weight[:, None] * turns / reach
         stiffness = STIFFNESS * bends.T @ bends
         metric = jacobian.T @ jacobian + stiffness + 1e-3 * identity
-    return Space(clip, True, reach, jacobian, stiffness, metric)
+    return Space(problem, True, reach, jacobian, stiffness, metric)

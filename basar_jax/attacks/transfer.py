@@ -7,8 +7,12 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from basar_jax.attacks.base import Attack, Motion, Reply
-from basar_jax.goal import Clip, Starts
+from basar_jax.attacks.base import Attack, Reply, Start
+from basar_jax.problem import Problem, Starts
+from basar_jax.start_stage import StartRule
+from basar_jax.threat import Motion
+
+Asked = Bool[Array, ""]
 
 
 class Crafted(NamedTuple):
@@ -16,32 +20,28 @@ class Crafted(NamedTuple):
     fools_surrogate: Bool[Array, ""]
 
 
-class State(NamedTuple):
-    pending: Bool[Array, ""]
-    done: Bool[Array, ""]
-
-
-class Transfer(Attack):
+class Transfer(Attack[Crafted, Asked]):
     """An attack whose whole search is `prepare`. Its positions are free."""
 
     project: bool = eqx.field(default=False, init=False)
     start: str = eqx.field(default="random", init=False)
+    start_rule: ClassVar[StartRule] = StartRule(candidates=0, precision=1)
     transfers: ClassVar[bool] = True
 
     @abc.abstractmethod
-    def prepare(self, clip: Clip, starts: Starts, budget: int) -> Crafted: ...
+    def prepare(self, problem: Problem, starts: Starts) -> Crafted: ...
 
-    def init(self, problem: Crafted, key: PRNGKeyArray) -> State:
-        return State(jnp.array(False), jnp.array(False))
+    def init(self, setup: Crafted, key: PRNGKeyArray, start: Start) -> Asked:
+        return jnp.array(False)
 
-    def work(self, problem: Crafted, state: State, starts: Starts) -> State:
+    def ask(self, setup: Crafted, state: Asked) -> Motion:
+        return setup.motion
+
+    def tell(self, setup: Crafted, state: Asked, reply: Reply) -> Asked:
+        return jnp.array(True)
+
+    def finished(self, state: Asked) -> Bool[Array, ""]:
         return state
-
-    def ask(self, problem: Crafted, state: State) -> Motion:
-        return problem.motion
-
-    def tell(self, problem: Crafted, state: State, reply: Reply) -> State:
-        return state._replace(done=jnp.array(True))
 
 
 def standardisation(

@@ -1,109 +1,96 @@
-"""A minimum-distance gradient attack, to show how much a label-only one leaves on the table."""
-
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from basar_jax.attacks.base import Attack, Motion, Reply, norm
-from basar_jax.attacks.space import Point, Space, inner, make_space
-from basar_jax.goal import Clip, Starts, start_motion
-from basar_kinematics.vectors import mix
-
-TRUST = 0.15  # the longest step, as a share of the distance from the original
-FIRST_TRUST = 0.002  # and at least this share of the clip's own extent
-RATE = 0.5
-OVERSHOOT = 0.002
+from basar_jax.answers import Access
+from basar_jax.attacks import descent
+from basar_jax.attacks.base import Attack, norm
+from basar_jax.attacks.space import inner, make_space
+from basar_jax.start_stage import StartRule
+from basar_kinematics.vectors import to_vectors
 
 
-class Problem(NamedTuple):
-    """`inverse` is the metric's, and `leg` the queries for each restart."""
-
-    space: Space
-    inverse: Float[Array, "joints joints"]
-    extent: Float[Array, ""]
-    leg: Int[Array, ""]
+class Setup(NamedTuple):
+    space: Any
+    inverse: Any
+    extent: Any
+    labels: Any
 
 
 class State(NamedTuple):
-    point: Point
-    heard: Int[Array, ""]
-    held: Motion
-    holding: Bool[Array, ""]
-    pending: Bool[Array, ""]
-    done: Bool[Array, ""]
+    point: Any
+    best: Any
+    nearest: Any
+    run: Any
+    age: Any
+    left: Any
+    length: Any
+    aim: Any
+    rivals: Any
+    history: Any
+    final: Any
+    key: Any
+    gain: Any
 
 
 class WhiteBox(Attack):
-    """Descends the distance along the decision boundary. Each query is a score and its gradient.
-
-    Attributes:
-        project: Stay on the manifold, or move positions freely.
-        restarts: The budget is cut into this many descents: the first from the original, the
-            others from starts.
-    """
-
-    project: bool = True
-    start: str = "nearest"
     restarts: int = 4
-    white_box: ClassVar[bool] = True
+    hp: Any = None
+    needs: ClassVar = Access.GRADIENTS
+    distances: ClassVar = ("l2", "linf", "perceptual")
+    start_rule: ClassVar = StartRule(0, 1)
 
-    def prepare(self, clip: Clip, starts: Starts, budget: int) -> Problem:
-        space, body = make_space(clip, self.project), clip.body
+    def prepare(self, problem, starts):
+        space, body = make_space(problem), problem.body
         extent = norm(body.angles.lengths) * jnp.sqrt(len(body.layout.skeleton))
-        legs = jnp.minimum(self.restarts, clip.usable + 1)
-        return Problem(space, jnp.linalg.inv(space.metric), extent, jnp.maximum(budget // legs, 1))
+        metric = space.metric - (1 - self.hp["stiff"]) * space.stiffness
+        return Setup(space, jnp.linalg.inv(metric), extent, starts.labels[problem.candidates])
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> State:
-        origin, no = jnp.zeros_like(problem.space.body.angles.directions), jnp.array(False)
-        return State(origin, jnp.int32(0), problem.space.body.original, no, no, no)
+    def init(self, setup, key, start):
+        origin = jnp.zeros_like(setup.space.body.angles.directions)
+        z = jnp.int32(0)
+        return State(origin, origin, jnp.float32(jnp.inf), z, z, start.queries, z, z - 1, jnp.zeros(8, jnp.int32), jnp.full(64, jnp.inf), jnp.array(False), key, origin)
 
-    def work(self, problem: Problem, state: State, starts: Starts) -> State:
-        start, has = start_motion(problem.space.clip, starts, state.heard // problem.leg - 1)
-        point = problem.space.encode(
-            jnp.where(state.holding, state.held, start), has | state.holding
-        )
-        return state._replace(point=point, pending=jnp.array(False))
+    def stale(self, state):
+        return state.age >= state.length
 
-    def hold(self, state: State, motion: Motion) -> State:
-        return state._replace(held=motion, holding=jnp.array(True), pending=jnp.array(True))
+    def refresh(self, setup, state, starts):
+        hp, space = self.hp, setup.space
+        kind, number, scale, aimed, length = hp["plan"][state.run]
+        final = (state.left < length + hp["final"]) 
+        number = number.astype(jnp.int32) % jnp.maximum(space.problem.usable, 1)
+        start = space.encode(*space.problem.candidate(starts, number))
+        size = lambda p: jnp.sqrt(inner(p, space.apply_metric(p)))
+        noise = space.tangent(descent.mix(jnp.linalg.cholesky(setup.inverse), jax.random.normal(jax.random.fold_in(state.key, state.run), start.shape)))
+        unit = lambda p: p / (size(p) + 1e-30) * size(state.best)
+        point = jnp.select([final | (kind == 6), kind == 0, kind == 1, kind == 2, kind == 3, kind == 4, kind == 5], [state.best, 0 * start, scale * start, scale * unit(start), scale * unit(noise), state.best + scale * unit(start), state.best + scale * unit(noise)])
+        aim = jnp.select([final | (aimed == -1), aimed == -2], [-1, setup.labels[number]], state.rivals[aimed.astype(jnp.int32)])
+        aim = jnp.where(space.problem.goal.met(aim), aim, -1)
+        return state._replace(point=point, aim=aim, age=0, length=jnp.where(final, state.left, length).astype(jnp.int32), run=state.run + 1, final=final)
 
-    def ask(self, problem: Problem, state: State) -> Motion:
-        return problem.space.decode(state.point)
+    def ask(self, setup, state):
+        return setup.space.decode(state.point)
 
-    def tell(self, problem: Problem, state: State, reply: Reply) -> State:
-        space = problem.space
-        assert reply.margin is not None
-        assert reply.gradient is not None
-        (normal,) = jax.vjp(space.decode, state.point)[1](jnp.nan_to_num(reply.gradient))
-        normal = space.tangent(normal)
-        point = space.encode(reply.motion)  # so that it never runs past a limit
-        size, slope = space.size_and_slope(point)
+    def aim(self, setup, state):
+        return state.aim
 
-        def natural(gradient: Point) -> Point:
-            return space.tangent(mix(problem.inverse, gradient))
-
-        def capped(step: Point) -> Point:
-            trust = jnp.maximum(TRUST * size, FIRST_TRUST * problem.extent)
-            return step * jnp.minimum(1, _ratio(trust, jnp.sqrt(inner(step, space.lower(step)))))
-
-        # One step goes to the linearised boundary. The other slides along it, ever more gently.
-        outward = natural(normal)
-        steepness = inner(outward, normal)
-        wanted = OVERSHOOT * jnp.abs(inner(normal, point))
-        across = _ratio(wanted - reply.margin, steepness) * outward
-        residual = slope - _ratio(inner(slope, outward), steepness) * normal
-        along = natural(residual)
-        rate = RATE * jnp.cos(jnp.pi / 2 * (state.heard % problem.leg) / problem.leg) ** 4
-        along *= rate * _ratio(inner(along, residual), inner(along, space.lower(along)))
-
-        heard = state.heard + 1
-        restart = (heard % problem.leg == 0) & (heard // problem.leg <= space.clip.usable)
-        return state._replace(
-            point=point + capped(across) - capped(along), heard=heard, pending=restart
-        )
-
-
-def _ratio(a: Float[Array, ""], b: Float[Array, ""]) -> Float[Array, ""]:
-    return jnp.where(b > 1e-30, a / b, 0.0)
+    def tell(self, setup, state, reply):
+        space, hp = setup.space, self.hp
+        point = space.encode(reply.motion)
+        gradient = to_vectors(jnp.nan_to_num(reply.gradient) * space.body.mask, space.body.layout.dims)
+        mom = hp['mom'] * (state.age > 0)
+        gradient = mom * state.gain + (1 - mom) * gradient
+        progress = state.age / state.length
+        rate = jnp.where(state.final, hp["rate2"], hp["rate"]) * jnp.cos(jnp.pi / 2 * progress) ** hp["cos"]
+        power = jnp.where(state.final, hp["p1"] * (hp["p2"] / hp["p1"]) ** progress, hp["p0"] * (hp["p1"] / hp["p0"]) ** progress)
+        reach = jnp.maximum(hp["trust"] * jnp.sqrt(inner(point, space.apply_metric(point))), hp["first"] * setup.extent)
+        after = descent.step(space, setup.inverse, point, gradient, -reply.margin, rate, power, reach, hp)
+        # how far the boundary is along the ray, to first order
+        pull = jnp.sum(reply.gradient * (reply.motion - space.body.original))
+        near = (jnp.abs(reply.margin) < 0.03 * pull) & ~reply.fooled
+        distance = jnp.where(reply.fooled, reply.distance, jnp.where(near, reply.distance * (1 - 2 * reply.margin / pull), jnp.inf))
+        better = distance < state.nearest
+        scores = jnp.where(space.problem.goal.met(jnp.arange(len(reply.scores))), reply.scores, -jnp.inf)
+        rivals = jnp.where((state.run == 1) & (state.age == 0), jnp.resize(jnp.argsort(-scores), 8), state.rivals)
+        return state._replace(point=after, gain=gradient, best=jnp.where(better, point, state.best), nearest=jnp.minimum(distance, state.nearest), age=state.age + 1, left=state.left - 1, rivals=rivals, history=state.history.at[state.run - 1].min(distance))

@@ -13,8 +13,8 @@ from basar_kinematics.rig import row
 Tree = TypeVar("Tree")
 
 
-def skips_work() -> bool:
-    """Whether skipping pays. On a GPU, a loop of unknown length waits for the host every turn."""
+def on_cpu() -> bool:
+    """Skipping clips pays only there: on a GPU, each turn of an open loop waits for the host."""
     return jax.default_backend() == "cpu"
 
 
@@ -31,7 +31,7 @@ def select(which: Bool[Array, "..."], chosen: Tree, other: Tree) -> Tree:
     return jax.tree.map(pick, chosen, other)
 
 
-def on_subset(
+def in_chunks(
     stage: Callable[[Any, Tree], Tree],
     need: Bool[Array, "clips"],
     given: Any,
@@ -41,7 +41,7 @@ def on_subset(
     """Replace `values` by `stage(given, values)` where `need` holds, `chunk` clips at a time."""
     clips = len(need)
     chunk = math.ceil(clips / math.ceil(clips / chunk))  # as even as can be, to waste few rows
-    if not skips_work() and chunk == clips:
+    if not on_cpu() and chunk == clips:
         return select(need, stage(given, values), values)
     (order,) = jnp.nonzero(need, size=clips + -clips % chunk, fill_value=clips)
 
@@ -56,15 +56,15 @@ def on_subset(
             stage(*taken),
         )
 
-    turns = (need.sum() + chunk - 1) // chunk if skips_work() else len(order) // chunk
+    turns = (need.sum() + chunk - 1) // chunk if on_cpu() else len(order) // chunk
     return jax.lax.fori_loop(0, turns, run, values)
 
 
-def for_each(
+def map_where(
     stage: Callable[[Any, Tree], Tree], need: Bool[Array, "clips"], given: Any, values: Tree
 ) -> Tree:
-    """`on_subset` for a stage written for one clip."""
-    if not skips_work():
+    """Replace `values` by `stage(given, values)`, written for one clip, where `need` holds."""
+    if not on_cpu():
         return select(need, jax.vmap(stage)(given, values), values)
     (order,) = jnp.nonzero(need, size=len(need))
 
@@ -83,6 +83,6 @@ def for_each(
     return jax.lax.fori_loop(0, need.sum(), run, values)
 
 
-def for_all(stage: Callable[[Any], Tree], given: Any) -> Tree:
+def map_clips(stage: Callable[[Any], Tree], given: Any) -> Tree:
     """Map a stage that runs once per search. For one clip, a CPU compiles it far sooner."""
-    return jax.lax.map(stage, given) if skips_work() else jax.vmap(stage)(given)
+    return jax.lax.map(stage, given) if on_cpu() else jax.vmap(stage)(given)

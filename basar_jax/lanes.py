@@ -1,0 +1,99 @@
+"""Share a batch's clips among devices, or on a CPU among threads."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from basar_jax.batching import on_cpu
+
+LEAST_PER_LANE = 8
+# They halve the time to compile a step's small kernels, and cost about 4% of their speed.
+QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """`count` equal parts of a batch, each for a thread. A `mesh` has one, across its devices."""
+
+    count: int
+    mesh: jax.sharding.Mesh | None = None
+    device: Any = None
+
+    @staticmethod
+    def of(clips: int, devices: Sequence[Any], threads: bool) -> "Lanes":
+        if len(devices) > 1:
+            if clips % len(devices):
+                raise ValueError(f"{len(devices)} devices cannot share {clips} clips equally")
+            return Lanes(1, jax.sharding.Mesh(np.array(devices), "clips"))
+        # A step is hundreds of small kernels, which one loop cannot spread over a CPU's cores.
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        most = min(cores or 1, clips // LEAST_PER_LANE) if threads and on_cpu() else 1
+        count = max((n for n in range(1, most + 1) if clips % n == 0), default=1)
+        return Lanes(count, device=next(iter(devices), None))
+
+    def place(self, tree: Any) -> Any:
+        """Put what all clips share where they are."""
+        if self.mesh is not None:
+            return eqx.filter_shard(tree, jax.NamedSharding(self.mesh, jax.P()))
+        return tree if self.device is None else eqx.filter_shard(tree, self.device)
+
+    def split(self, tree: Any) -> list[Any]:
+        if self.count == 1:
+            return [tree if self.mesh else self.place(tree)]
+        parts = (_on_host(lambda a, i=i: np.split(a, self.count)[i], tree) for i in range(self.count))
+        return list(map(self.place, parts))
+
+    def call(self, stage: Callable, shared: tuple, *batched: Any) -> Any:
+        """`stage(*shared, *batched)` on one lane, compiled."""
+        return _compiled()(stage, self.mesh, shared, batched)
+
+
+def join(trees: Sequence[Any]) -> Any:
+    return trees[0] if len(trees) == 1 else _on_host(lambda *parts: np.concatenate(parts), *trees)
+
+
+@cache
+def _compiled() -> Callable:
+    """`_stage` under `jit`. Options in the user's `XLA_FLAGS` go before ours."""
+    has_options = jax.default_backend() == "cpu" and version("jaxlib").startswith("0.10.")
+    theirs = os.environ.get("XLA_FLAGS", "")
+    ours = {k: v for k, v in QUICK_COMPILE.items() if has_options and k not in theirs}
+    return eqx.filter_jit(_stage, compiler_options=ours)  # type: ignore[call-overload]
+
+
+def _stage(stage: Callable, mesh: jax.sharding.Mesh | None, shared: tuple, batched: tuple) -> Any:
+    """Between two pooling stages clips are independent, so each device runs its own loop."""
+    if mesh is None:
+        return stage(*shared, *batched)
+    arrays, rest = eqx.partition(shared, eqx.is_array)
+
+    def local(arrays: tuple, batched: tuple) -> Any:
+        return stage(*eqx.combine(arrays, rest), *batched)
+
+    specs = jax.P(), jax.P("clips")
+    return jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=specs[1], check_vma=False)(
+        arrays, batched
+    )
+
+
+def _on_host(function: Callable[..., np.ndarray], *trees: Any) -> Any:
+    """Map a NumPy function over trees of arrays, which compiles nothing."""
+
+    def leaf(*arrays: Array) -> Array:
+        if not jnp.issubdtype(arrays[0].dtype, jax.dtypes.prng_key):
+            device = getattr(arrays[0], "sharding", None)
+            committed = device if getattr(arrays[0], "committed", False) else None
+            return jax.device_put(function(*map(np.asarray, arrays)), committed)
+        bits = leaf(*map(jax.random.key_data, arrays))
+        return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(arrays[0]))
+
+    return jax.tree.map(leaf, *trees)
