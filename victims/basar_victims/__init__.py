@@ -1,6 +1,7 @@
 """Recognisers to attack: the paper's networks, their training, and adapters for other models."""
 
 from basar_victims.adapters.exported import export_victim
+from basar_victims.adapters.pytorch import torch_victim
 from basar_victims.checkpoints import load_network
 from basar_victims.loading import Inputs, load_victim
 from basar_victims.model_file import load_model, read_model
@@ -18,5 +19,6 @@ __all__ = [
     "load_network",
     "load_victim",
     "read_model",
+    "torch_victim",
     "train",
 ]

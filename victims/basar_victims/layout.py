@@ -5,6 +5,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from basar_victims.adapters.host import OnHost, Pullback, behind
+
 MEANING = {"N": "clips", "T": "frames", "M": "people", "V": "joints", "C": "channels"}
 OWN = "NTVC"
 
@@ -13,41 +17,61 @@ OWN = "NTVC"
 class InputLayout:
     """Axes by letter: N clips, C channels, T frames, V joints, M people, as in `NCTVM`.
 
-    Brackets merge axes, as in `NT(MVC)`. Without M, V counts all people's joints.
+    Brackets merge axes, as in `NT(MVC)`, and 1 adds an axis of size 1, as in `N1MTVC`. Without M,
+    V counts all people's joints.
     """
 
     text: str
     people: int
 
     def __post_init__(self) -> None:
-        letters = sorted("".join(self.axes))
-        well_formed = re.fullmatch(r"N([A-Z]|\([A-Z]+\))+", self.text)
+        letters = sorted("".join(self.axes).replace("1", ""))
+        well_formed = re.fullmatch(r"N([A-Z1]|\([A-Z]+\))+", self.text)
         if not well_formed or letters not in (sorted(OWN), sorted(MEANING)):
             raise ValueError(
                 f"the layout {self.text!r} must begin with N and name C, T, V and optionally M "
-                "once each, as in NCTVM or NT(MVC)"
+                "once each, as in NCTVM, NT(MVC) or N1MTVC"
             )
 
     @property
     def axes(self) -> list[str]:
         return [axis.strip("()") for axis in re.findall(r"\(\w+\)|\w", self.text)]
 
+    @property
+    def _order(self) -> list[int]:
+        """Where each of this layout's letters stands in NTMVC."""
+        letters = "".join(self.axes).replace("1", "") + ("" if "M" in self.text else "M")
+        return ["NTMVC".index(letter) for letter in letters]
+
     def _sizes(self, shape: tuple[int, ...]) -> dict[str, int]:
         clips, frames, joints, channels = shape
         people = self.people if "M" in self.text else 1
+        if people < 1 or joints % people:
+            raise ValueError(f"{joints} joints cannot be shared among {people} people")
         return {"N": clips, "T": frames, "M": people, "V": joints // people, "C": channels}
 
     def shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        sizes = self._sizes(shape)
+        sizes = self._sizes(shape) | {"1": 1}
         return tuple(math.prod(sizes[letter] for letter in axis) for axis in self.axes)
 
     def arrange(self, motions: Any) -> Any:
         """A NumPy or JAX array `(clips, frames, joints, channels)` in this layout."""
-        letters = "".join(self.axes) + ("" if "M" in self.text else "M")
         split = motions.reshape(*self._sizes(motions.shape).values())
-        return split.transpose(["NTMVC".index(a) for a in letters]).reshape(
-            self.shape(motions.shape)
-        )
+        return split.transpose(self._order).reshape(self.shape(motions.shape))
+
+    def feed(self, victim: OnHost) -> OnHost:
+        """A victim that takes this layout, as one that takes motions."""
+
+        def step(motions: np.ndarray) -> tuple[np.ndarray, Pullback]:
+            sizes = np.array(list(self._sizes(motions.shape).values()))
+
+            def back(gradient: np.ndarray) -> np.ndarray:
+                split = gradient.reshape(sizes[self._order])
+                return split.transpose(np.argsort(self._order)).reshape(motions.shape)
+
+            return self.arrange(motions), back
+
+        return victim if self.text == OWN else behind(step, victim)
 
     def check(self, declared: tuple[Any, ...], shape: tuple[int, ...]) -> None:
         """Refuse data of `shape` if the model declares other sizes. Free sizes are not `int`."""
@@ -59,7 +83,7 @@ class InputLayout:
             )
         for axis, wanted, found in list(zip(self.axes, declared, given, strict=True))[1:]:
             if isinstance(wanted, int) and wanted != found:
-                what = " × ".join(MEANING[letter] for letter in axis)
+                what = " × ".join(MEANING.get(letter, "along an added axis") for letter in axis)
                 raise ValueError(
                     f"the model takes {wanted} {what}, but the data has {found} (the model's input "
                     f"is {tuple(declared)}; the data as {self.text} is {given})"

@@ -10,9 +10,10 @@ from basar_kinematics import Skeleton
 from basar_kinematics.skeletons import NTU, OPENPOSE, for_people
 from basar_victims.adapters import source
 from basar_victims.adapters.exported import from_export
+from basar_victims.adapters.host import from_function
 from basar_victims.adapters.onnx_model import from_onnx
 from basar_victims.adapters.process import Process
-from basar_victims.adapters.pytorch import from_torch
+from basar_victims.adapters.pytorch import built, torch_victim
 from basar_victims.checkpoints import read_checkpoint
 from basar_victims.extras import require
 from basar_victims.layout import OWN, InputLayout
@@ -42,6 +43,7 @@ class Inputs:
     layout: str = OWN
     python: str = sys.executable
     timeout: float = 600.0
+    classes: tuple[str, ...] = ()
 
 
 class Loaded(NamedTuple):
@@ -124,15 +126,17 @@ def _foreign(kind: str, where: str, inputs: Inputs) -> Loaded:
         if kind == "torch":
             require("torch", "torch")
         function, file = source.find(where)
-        function = from_torch(function) if kind == "torch" else function
+    files = (file,) if file else ()
+    if kind == "torch":
+        return Loaded(torch_victim(built(function), inputs.layout, people), False, files)
+    if kind not in ("jax", "export"):
+        return Loaded(layout.feed(from_function(function, inputs.classes)), False, files)
 
     def arranged(motions: Any) -> Any:
         return function(layout.arrange(motions))
 
     plain = layout.text == OWN
-    return Loaded(
-        function if plain else arranged, kind in ("jax", "export"), (file,) if file else ()
-    )
+    return Loaded(function if plain else arranged, True, files)
 
 
 def _check(config: Config, parents: tuple[int, ...], people: int, channels: int) -> None:

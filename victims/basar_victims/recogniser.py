@@ -1,6 +1,6 @@
 """A network with its weights, ready to answer queries in the project's motion layout."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -84,6 +84,8 @@ class Recogniser(eqx.Module):
         absent: The features of each person's slot when it is empty, from `for_frames`.
     """
 
+    row_wise: ClassVar[bool] = True  # a clip's answer does not depend on the rest of its batch
+
     config: Config = eqx.field(static=True)
     folded: Weights
     draws: Float[Array, "draws picks"]
@@ -164,6 +166,8 @@ class Recogniser(eqx.Module):
 
 class Ensemble(eqx.Module):
     """The sum of several recognisers' logits, as of a joint and a bone stream."""
+
+    row_wise: ClassVar[bool] = True
 
     members: tuple[Recogniser, ...]
 

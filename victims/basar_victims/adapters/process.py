@@ -51,7 +51,7 @@ class Process:
         if not outcome:
             self.close()
             raise ValueError(f"its process ended with status {child.returncode}")
-        if outcome[0].dtype.kind == "U":
+        if outcome[0].dtype.kind == "U" and outcome[0].ndim == 0:
             raise ValueError(f"in its process, {outcome[0]}")
         return outcome[0]
 

@@ -1,40 +1,52 @@
-"""A PyTorch model as a host function."""
+"""A PyTorch model as a victim. PyTorch is imported only when there is one."""
 
 import inspect
-from collections.abc import Callable
+import sys
 from typing import Any
 
-import numpy as np
-
+from basar_victims.adapters.host import OnHost
 from basar_victims.extras import require
+from basar_victims.layout import OWN, InputLayout
 
 
-def from_torch(model: Any) -> Callable[[np.ndarray], Any]:
-    """Run a module, or the one that a function builds, in eval mode on its own device."""
+def torch_victim(module: Any, layout: str = OWN, people: int = 1) -> OnHost:
+    """A PyTorch model as a victim with scores and gradients.
+
+    It is asked in eval mode and full precision, on its own device, and is left as it was.
+
+    Args:
+        module: A `torch.nn.Module`, or a program from `torch.export`.
+        layout: The order of axes that it takes, such as "NCTVM".
+        people: How many people share the motions' joints: the size of the layout's M.
+    """
     torch = require("torch", "torch")
-    if not isinstance(model, torch.nn.Module):
-        try:
-            inspect.signature(model).bind()
-        except TypeError as error:
-            raise ValueError(
-                "expected a torch.nn.Module, or a function with no arguments that builds one"
-            ) from error
-        try:
-            model = model()
-        except Exception as error:
-            raise ValueError(
-                f"building the model raised {type(error).__name__}: {error}"
-            ) from error
-    if not isinstance(model, torch.nn.Module):
+    from basar_victims.adapters.torch_module import TorchModule
+
+    if not is_torch(module):
+        raise ValueError(f"expected a torch.nn.Module, not a {type(module).__name__}")
+    model = TorchModule(module if isinstance(module, torch.nn.Module) else module.module())
+    return InputLayout(layout, people).feed(OnHost(model.scores, model.vjp))
+
+
+def is_torch(model: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
+
+
+def built(model: Any) -> Any:
+    """A module, or the one that a function builds."""
+    if is_torch(model):
+        return model
+    try:
+        inspect.signature(model).bind()
+    except TypeError as error:
+        raise ValueError(
+            "expected a torch.nn.Module, or a function with no arguments that builds one"
+        ) from error
+    try:
+        model = model()
+    except Exception as error:
+        raise ValueError(f"building the model raised {type(error).__name__}: {error}") from error
+    if not is_torch(model):
         raise ValueError(f"the function built a {type(model).__name__}, not a torch.nn.Module")
-    model.eval()
-    tensors = (*model.parameters(), *model.buffers(), torch.zeros(0))
-    like = next(tensor for tensor in tensors if tensor.is_floating_point())
-
-    def scores(x: np.ndarray) -> Any:
-        # cuDNN's convolutions use TF32 by default, which flips labels at the boundary.
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            answer = model(torch.from_numpy(np.array(x, order="C")).to(like))
-        return answer.float().cpu().numpy() if torch.is_tensor(answer) else answer
-
-    return scores
+    return model

@@ -1,6 +1,6 @@
 """The child of a `process:` victim. It needs Python 3.7 or later and NumPy, and nothing else.
 
-Each message is a length and an `.npy` file. Text in place of numbers reports an error.
+Each message is a length and an `.npy` file. A single text in place of an array reports an error.
 """
 
 from __future__ import annotations
@@ -32,6 +32,18 @@ def receive(stream: IO[bytes]) -> np.ndarray:
     return np.load(io.BytesIO(stream.read(HEADER.unpack(header)[0])), allow_pickle=False)
 
 
+def class_names(answer: Any) -> np.ndarray | None:
+    """An answer as a row of texts, if that is what it is."""
+    try:
+        values = np.asarray(answer)
+    except (TypeError, ValueError, RuntimeError):
+        return None
+    if values.ndim != 1 or values.dtype.kind in "biuf":
+        return None
+    names = [name.decode() if isinstance(name, bytes) else name for name in values.tolist()]
+    return np.array(names) if all(isinstance(name, str) for name in names) else None
+
+
 def serve(where: str) -> None:
     import importlib
 
@@ -40,8 +52,8 @@ def serve(where: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
-    source = importlib.import_module("source")
-    del sys.modules["source"]
+    source, precision = importlib.import_module("source"), importlib.import_module("precision")
+    del sys.modules["source"], sys.modules["precision"]
     sys.path.remove(str(Path(__file__).resolve().parent))  # our modules must not hide the user's
     try:
         function, file = source.find(where)
@@ -55,9 +67,13 @@ def serve(where: str) -> None:
         except EOFError:
             return
         try:
-            answer = function(motions)
-            if np.asarray(answer).dtype.kind not in "biuf":
-                answer = f"returned {type(answer).__name__}, not an array of numbers"
+            with precision.full_precision():
+                answer = function(motions)
+            names = class_names(answer)
+            if names is not None:
+                answer = names
+            elif np.asarray(answer).dtype.kind not in "biuf":
+                answer = f"returned {type(answer).__name__}, not an array of numbers or names"
         except Exception as error:
             answer = f"raised {type(error).__name__}: {error}"
         send(answers, answer)

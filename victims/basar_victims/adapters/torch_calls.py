@@ -1,0 +1,94 @@
+"""Call a PyTorch module as it is: whatever it wraps its scores in, and whatever batch it needs."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+
+SCORE_KEYS = ("logits", "logit", "scores", "score", "cls_score", "output", "out", "pred", "probs")
+USUAL_BATCHES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+MAX_BATCH = 1024
+
+
+def scores_in(output: Any) -> Any:
+    """The scores in a module's output: a named entry, or else a tuple's first item."""
+    if torch.is_tensor(output):
+        return output
+    for key in SCORE_KEYS:
+        entry = output.get(key) if isinstance(output, Mapping) else getattr(output, key, None)
+        if entry is not None:
+            return scores_in(entry)
+    if isinstance(output, Mapping):
+        tensors = [value for value in output.values() if torch.is_tensor(value) and value.ndim]
+        if len(tensors) != 1:
+            raise ValueError(
+                f"the model returned a dict with the keys {list(output)}: name the scores 'logits'"
+            )
+        return tensors[0]
+    if isinstance(output, tuple | list) and output:
+        first = output[0]
+        if isinstance(first, Mapping) or (torch.is_tensor(first) and first.ndim):
+            return scores_in(first)
+    answer = np.array(output)
+    if answer.dtype.kind not in "biuf":
+        raise ValueError(f"the model returned {type(output).__name__}, not scores or labels")
+    return torch.from_numpy(answer)
+
+
+class AnyBatch:
+    """A module for any number of rows.
+
+    Some take one batch size only: SGN builds its one-hot inputs for it, and `torch.export` fixes
+    it. Such a size is looked for when a call fails. Batches are then filled up with copies.
+    """
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        self.module = module
+        self.fixed: int | None = None
+        self.worked: set[int] = set()
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        if self.fixed:
+            return self._in_batches(x, self.fixed)
+        try:
+            return self._once(x)
+        except Exception as error:
+            if len(x) in self.worked:  # so the size is not the cause
+                raise
+            if len(x) == 1:  # `squeeze()` inside a model breaks it for one row, and only then
+                with suppress(Exception):
+                    return self._in_batches(x, 2)
+            for size in self._likely_sizes(error):
+                if size != len(x):
+                    with suppress(Exception):
+                        scores, self.fixed = self._in_batches(x, size), size
+                        return scores
+            raise
+
+    def _once(self, x: torch.Tensor) -> torch.Tensor:
+        scores = scores_in(self.module(x.clone()))  # a copy, since models may work in place
+        squeezed = scores.ndim == 0 or (scores.ndim == 1 and scores.is_floating_point())
+        if len(x) == 1 and squeezed and scores.shape != (1,):
+            scores = scores[None]
+        if scores.shape[:1] != x.shape[:1]:
+            raise ValueError(f"the model returned shape {tuple(scores.shape)} for {len(x)} clips")
+        self.worked.add(len(x))
+        return scores
+
+    def _in_batches(self, x: torch.Tensor, size: int) -> torch.Tensor:
+        rows = torch.arange(len(x) + -len(x) % size, device=x.device) % len(x)
+        return torch.cat([self._once(x[part]) for part in rows.split(size)])[: len(x)]
+
+    def _likely_sizes(self, error: Exception) -> list[int]:
+        """Sizes that have worked, that the error names, or that the module's attributes hold."""
+        named = [int(number) for number in re.findall(r"\d+", str(error))[:8]]
+        for module in self.module.modules():
+            for name, value in vars(module).items():
+                if isinstance(value, int) and re.search("batch_?size|^bs$", name.lower()):
+                    named.append(value)
+        halves = [size // 2 for size in named if size % 2 == 0]  # two people may share the axis
+        sizes = dict.fromkeys([*self.worked, *named, *halves, *USUAL_BATCHES])
+        return [size for size in sizes if 0 < size <= MAX_BATCH]
