@@ -1,9 +1,10 @@
-"""Writes what the PyTorch examples need, to runs/example: a data set and three checkpoints."""
+"""Writes what the PyTorch examples need, to runs/example: a data set and four checkpoints."""
 
 from pathlib import Path
 
 import numpy as np
 import torch
+from feeder import Feeder
 from torch_ensemble import bones, crop_and_resize
 from torch_model import Net
 
@@ -22,6 +23,7 @@ for name, inputs in {
     "plain": x,
     "joint": crop_and_resize(x),
     "bone": bones(crop_and_resize(x)),
+    "fed": torch.from_numpy(np.stack([clip for clip, _ in Feeder(x.numpy(), y)])),
 }.items():
     model = Net()
     optimiser = torch.optim.Adam(model.parameters(), 0.01)

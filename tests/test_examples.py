@@ -7,6 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pytest
+
+from basar_experiments.data import read_dataset
+from basar_victims import Inputs, load_victim
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -37,12 +43,47 @@ def test_attacking_inside_a_training_step_compiles_once():
     assert int(re.search(r"accuracy (\d+)", said)[1]) >= 90
 
 
-def test_the_commands_of_attack_your_own_model(tmp_path):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    shell(
-        "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/own-model.md").read_text(), re.S)),
-        tmp_path,
-    )
-    for run in ("own", "ensemble"):
-        summary = json.loads((tmp_path / "runs" / run / "run.json").read_text())["summary"]
+@pytest.fixture(scope="module")
+def own_model(tmp_path_factory):
+    """A folder after the page's first command, and the page's other commands."""
+    folder = tmp_path_factory.mktemp("own")
+    (folder / "examples").symlink_to(ROOT / "examples")
+    first, *others = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/own-model.md").read_text(), re.S)
+    shell(first, folder)
+    return folder, others
+
+
+def test_the_commands_of_attack_your_own_model(own_model):
+    folder, commands = own_model
+    shell("\n".join(commands), folder)
+    for run in ("own", "feeder", "gradients"):
+        summary = json.loads((folder / "runs" / run / "run.json").read_text())["summary"]
         assert (summary["attacked"], summary["success_rate"], summary["on_manifold"]) == (8, 1, 1)
+        assert (folder / "runs" / run / "report.html").is_file()
+
+
+def test_the_ported_feeder_has_the_numpy_feeders_scores_and_slopes(own_model, monkeypatch):
+    monkeypatch.chdir(own_model[0])
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    data = read_dataset("runs/example/data.npz")
+    feeder, ported, ensemble = (
+        load_victim(text, Inputs(data.skeleton, 20, 3, layout="NCTVM")).function
+        for text in (
+            "host:examples/feeder_victim.py:predict",
+            "torch:examples/feeder_victim.py:WithFeeder",
+            "torch:examples/torch_ensemble.py:Ensemble",
+        )
+    )
+    rows = data.rows_of("test")[:6]
+    x = data.take(rows).positions
+    np.testing.assert_array_equal(ensemble.vjp(x)[0].argmax(1), data.labels[rows])
+
+    x[0, 14:] = 0
+    scores, pullback = ported.vjp(x)
+    np.testing.assert_allclose(scores, feeder(x), atol=1e-3)
+    cotangent = np.eye(6, dtype="f4")
+    gradient = pullback(cotangent).reshape(6, -1)
+    slopes = np.linalg.norm(gradient, axis=1)
+    step = 1e-4 * (gradient / slopes[:, None]).reshape(x.shape)
+    differences = ((feeder(x + step) - feeder(x - step)) * cotangent).sum(1) / 2e-4
+    np.testing.assert_allclose(differences, slopes, rtol=0.03)

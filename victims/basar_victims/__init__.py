@@ -3,7 +3,8 @@
 from basar_victims.adapters.exported import export_victim
 from basar_victims.adapters.pytorch import torch_victim
 from basar_victims.checkpoints import load_network
-from basar_victims.loading import Inputs, load_victim
+from basar_victims.inputs import Inputs, Loaded
+from basar_victims.loading import as_victim, load_victim
 from basar_victims.model_file import load_model, read_model
 from basar_victims.networks import Config
 from basar_victims.recogniser import Recogniser
@@ -12,8 +13,10 @@ from basar_victims.training import Recipe, train
 __all__ = [
     "Config",
     "Inputs",
+    "Loaded",
     "Recipe",
     "Recogniser",
+    "as_victim",
     "export_victim",
     "load_model",
     "load_network",

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,8 +60,12 @@ class InputLayout:
         split = motions.reshape(*self._sizes(motions.shape).values())
         return split.transpose(self._order).reshape(self.shape(motions.shape))
 
+    def feed_traced(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """A JAX function that takes this layout, as one that takes motions."""
+        return function if self.text == OWN else lambda motions: function(self.arrange(motions))
+
     def feed(self, victim: OnHost) -> OnHost:
-        """A victim that takes this layout, as one that takes motions."""
+        """The same for a victim outside JAX, whose gradients must be carried back by hand."""
 
         def step(motions: np.ndarray) -> tuple[np.ndarray, Pullback]:
             sizes = np.array(list(self._sizes(motions.shape).values()))

@@ -1,6 +1,7 @@
 """The safetensors file that `basar train` writes: weights, with all that is needed to use them."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,8 @@ import safetensors.numpy
 
 from basar_victims.networks import NETWORKS, Config
 from basar_victims.networks.layers import Weights
-from basar_victims.recogniser import Recogniser
+from basar_victims.recogniser import Logits, Motions, Recogniser
+from basar_victims.repeats import with_repeats
 
 FORMAT_VERSION = 1
 
@@ -18,7 +20,10 @@ FORMAT_VERSION = 1
 class Model(NamedTuple):
     """A trained network, with the names of its classes and of one person's joints.
 
-    `resampled` is the number of frames that its training clips were resampled to, if they were.
+    Attributes:
+        resampled: The number of frames that its training clips were resampled to, if they were.
+        trained_on: The network whose preparation those clips had had: empty for none, and None
+            if the file does not say.
     """
 
     config: Config
@@ -26,6 +31,10 @@ class Model(NamedTuple):
     classes: tuple[str, ...]
     joints: tuple[str, ...]
     resampled: int | None = None
+    trained_on: str | None = None
+
+    def recogniser(self, prepared: str = "") -> Recogniser:
+        return Recogniser(self.config, self.weights, prepared=prepared, trained_on=self.trained_on)
 
 
 def model_bytes(model: Model) -> bytes:
@@ -35,6 +44,7 @@ def model_bytes(model: Model) -> bytes:
         "classes": model.classes,
         "joints": model.joints,
         "resampled": model.resampled,
+        "trained_on": model.trained_on,
     }
     return safetensors.numpy.save(model.weights, {"basar": json.dumps(about)})
 
@@ -50,16 +60,24 @@ def read_model(path: str | Path) -> Model:
         config = Config(**sizes | {key: tuple(sizes[key]) for key in ("parents", "scales")})
         if config.network not in NETWORKS:
             raise ValueError(f"its network, {config.network!r}, is unknown")
-        return Model(
-            config, weights, tuple(about["classes"]), tuple(about["joints"]), about["resampled"]
-        )
+        classes, joints = tuple(about["classes"]), tuple(about["joints"])
+        return Model(config, weights, classes, joints, about["resampled"], about.get("trained_on"))
     except (safetensors.SafetensorError, KeyError, TypeError) as error:
         raise ValueError(
             f"not a model written by basar train ({type(error).__name__}: {error})"
         ) from error
 
 
-def load_model(path: str | Path) -> Recogniser:
-    """A trained model as a function from motions to logits."""
+def load_model(
+    path: str | Path, prepared: str = "", repeats: tuple[str, ...] = ()
+) -> Callable[[Motions], Logits]:
+    """A trained model as a function from motions to logits.
+
+    With a data set's own `prepared` and `repeats`, it answers as `--victim=model:` does.
+
+    Args:
+        prepared: The network whose preparation the motions have already had, if any.
+        repeats: What the motions hold once, and the model must see repeated.
+    """
     model = read_model(path)
-    return Recogniser(model.config, model.weights)
+    return with_repeats(model.recogniser(prepared), repeats, model.config.joints)

@@ -57,6 +57,12 @@ def centre_image(x: Clip, flip: bool) -> Clip:
     )
 
 
+def uncentre_image(x: Clip, flip: bool) -> Clip:
+    """The inverse of `centre_image`."""
+    signs = np.array([1, -1 if flip else 1, 1], "f4")
+    return (x * signs + np.array([0.5, 0.5, 0], "f4")) * (x[..., 2:] != 0)
+
+
 def translate(x: Clip, joint: int) -> Clip:
     """SGN: put one joint of the first person, in their first frame, at the origin."""
     filled = _filled(x, (2, 3))

@@ -1,5 +1,6 @@
 """A network with its weights, ready to answer queries in the project's motion layout."""
 
+import copy
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -8,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from basar_kinematics.skeletons import NTU, OPENPOSE
 from basar_victims import preprocessing
 from basar_victims.networks import NETWORKS, Config, sgn
 from basar_victims.networks.config import People
 from basar_victims.networks.layers import Scope, Weights
+from basar_victims.preparations import check_prepared, prepare
 
 Motions = Float[Array, "clips frames joints channels"]
 Logits = Float[Array, "clips classes"]
@@ -52,34 +53,13 @@ def split_people(config: Config, motions: Motions) -> People:
     return jnp.pad(x, ((0, 0), (0, config.people - people), (0, 0), (0, 0), (0, 0)))
 
 
-def prepare(
-    config: Config, x: People, draws: Float[Array, "clips draws picks"], prepared: str
-) -> People:
-    """The network's own preprocessing, less what was done when the data was `prepared`."""
-    if config.network == "sgn":
-        joint = 1 if config.parents == NTU.parents else config.parents.index(-1)
-        if config.parents != OPENPOSE.parents:
-            x = jax.vmap(lambda clip: preprocessing.translate(clip, joint))(x)
-        return jax.vmap(preprocessing.sample_rows)(x, draws)
-    if config.network == "msg3d" and config.parents == NTU.parents and config.channels == 3:
-        return x if prepared == "msg3d" else jax.vmap(preprocessing.prenormalise)(x)
-    if (
-        config.network in ("stgcn", "msg3d")
-        and config.parents == OPENPOSE.parents
-        and config.channels == 3
-    ):
-        if not prepared:
-            return preprocessing.centre_image(x, flip=config.network == "msg3d")
-        return x if prepared == config.network else x * np.array([1, -1, 1], "f4")
-    return x
-
-
 class Recogniser(eqx.Module):
     """A function from motions to logits, with the network's preprocessing inside.
 
     Attributes:
         bones: Whether the network was trained on bones instead of joints.
         prepared: The network whose preparation the data has already had, if any.
+        trained_on: The same of its training data; None if that is not known.
         draws: SGN's frame draws. They are fixed, so that its answers are.
         absent: The features of each person's slot when it is empty, from `for_frames`.
     """
@@ -91,6 +71,7 @@ class Recogniser(eqx.Module):
     draws: Float[Array, "draws picks"]
     bones: bool = eqx.field(static=True)
     prepared: str = eqx.field(static=True)
+    trained_on: str | None = eqx.field(static=True)
     absent: dict[int, Float[Array, "people features"]]
 
     def __init__(
@@ -100,8 +81,11 @@ class Recogniser(eqx.Module):
         bones: bool = False,
         prepared: str = "",
         seed: int = 0,
+        trained_on: str | None = None,
     ) -> None:
-        self.config, self.bones, self.prepared = config, bones, prepared
+        check_prepared(config, prepared, trained_on)
+        self.config, self.bones = config, bones
+        self.prepared, self.trained_on = prepared, trained_on
         self.folded, self.absent = fold(config, weights), {}
         self.draws = jnp.asarray(
             np.random.RandomState(seed).rand(SGN_DRAWS, sgn.FRAMES), jnp.float32
@@ -111,6 +95,13 @@ class Recogniser(eqx.Module):
     def cpu_chunk(self) -> int:
         """Rows per call. A narrow network needs more, or the calls cost more than the work."""
         return max(1, int(NETWORKS[self.config.network].cpu_chunk / self.config.width**0.5))
+
+    def for_prepared(self, prepared: str) -> "Recogniser":
+        """This recogniser, for data that has had that network's preparation."""
+        check_prepared(self.config, prepared, self.trained_on)
+        changed = copy.copy(self)
+        object.__setattr__(changed, "prepared", prepared)  # `tree_at` cannot reach a static field
+        return changed
 
     def for_frames(self, frames: int) -> "Recogniser":
         """This recogniser, with absent people worked out once for clips of this length."""
@@ -125,7 +116,9 @@ class Recogniser(eqx.Module):
         config = self.config
         with jax.default_matmul_precision("highest"):
             draws = jnp.broadcast_to(self.draws, (len(motions), *self.draws.shape))
-            x = prepare(config, split_people(config, motions), draws, self.prepared)
+            x = prepare(
+                config, split_people(config, motions), draws, self.prepared, self.trained_on
+            )
             return self.network(preprocessing.bone_stream(x, config.parents) if self.bones else x)
 
     def network(self, x: People) -> Logits:

@@ -13,7 +13,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from basar_victims.networks import NETWORKS, Config, sgn
 from basar_victims.networks.layers import Scope, Weights
-from basar_victims.recogniser import Motions, blank_input, prepare, split_people
+from basar_victims.preparations import prepare
+from basar_victims.recogniser import Motions, blank_input, split_people
 
 
 @dataclass(frozen=True)

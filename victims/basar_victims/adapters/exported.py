@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+
+from basar_victims.inputs import Inputs, Loaded, existing_file
 
 PLATFORMS = ("cpu", "cuda")
 
@@ -29,8 +30,9 @@ def export_victim(
         Path(path).write_bytes(exported.serialize(vjp_order=int(gradient)))
 
 
-def from_export(path: Path) -> tuple[Callable[[Array], Array], tuple[Any, ...]]:
-    """The file's function, for any number of rows, and its input's shape."""
+def load_export(where: str, inputs: Inputs) -> Loaded:
+    """The file's function, for any number of rows."""
+    path, layout = existing_file(where), inputs.input_layout
     content = bytearray(path.read_bytes())
     try:
         exported = jax.export.deserialize(content)
@@ -39,7 +41,8 @@ def from_export(path: Path) -> tuple[Callable[[Array], Array], tuple[Any, ...]]:
     if len(exported.in_avals) != 1 or len(exported.out_avals) != 1:
         raise ValueError("the exported function must take one array and return one")
     (given,) = exported.in_avals
-    batch = given.shape[0] if given.shape else None
+    layout.check(given.shape, inputs.shape)
+    batch = given.shape[0]
 
     def scores(x: Float[Array, "rows ..."]) -> Array:
         x = x.astype(given.dtype)
@@ -49,4 +52,4 @@ def from_export(path: Path) -> tuple[Callable[[Array], Array], tuple[Any, ...]]:
         answers = jax.lax.map(exported.call, filled.reshape(-1, batch, *x.shape[1:]))
         return answers.reshape(-1, *answers.shape[2:])[: len(x)]
 
-    return scores, given.shape
+    return Loaded(layout.feed_traced(scores), True, (path,))

@@ -1,18 +1,25 @@
 """An ONNX file as a host function, through onnxruntime."""
 
-from collections.abc import Callable
+import mmap
+import os
+import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from basar_victims.adapters.host import from_function
 from basar_victims.extras import require
+from basar_victims.inputs import Inputs, Loaded, existing_file
 
 TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
+# A tensor that is stored outside has the entry {key: "location", value: FILE}. In protobuf's wire
+# format that is field 1 with its 8 bytes, then field 2 with its length, in base 128.
+LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 
 
-def from_onnx(path: Path) -> tuple[Callable[[np.ndarray], Any], tuple[Any, ...]]:
-    """The model's first output as a function of its one input, and that input's shape."""
+def load_onnx(where: str, inputs: Inputs) -> Loaded:
+    """The model's first output as a function of its one input."""
+    path, layout = existing_file(where), inputs.input_layout
     runtime = require("onnxruntime", "onnx")
     options = runtime.SessionOptions()
     options.log_severity_level = 4  # failures are raised; logged too, they would be told twice
@@ -23,12 +30,13 @@ def from_onnx(path: Path) -> tuple[Callable[[np.ndarray], Any], tuple[Any, ...]]
         session = runtime.InferenceSession(path, options, [*providers, "CPUExecutionProvider"])
     except Exception as error:
         raise ValueError(f"onnxruntime cannot load it: {error}") from error
-    inputs = session.get_inputs()
-    if len(inputs) != 1 or inputs[0].type not in TYPES:
-        found = ", ".join(f"{given.name}: {given.type}" for given in inputs)
+    declared = session.get_inputs()
+    if len(declared) != 1 or declared[0].type not in TYPES:
+        found = ", ".join(f"{given.name}: {given.type}" for given in declared)
         raise ValueError(f"the model must have one floating-point input, not [{found}]")
-    (given,), output = inputs, session.get_outputs()[0].name
-    batch = given.shape[0] if given.shape else None
+    (given,), output = declared, session.get_outputs()[0].name
+    layout.check(tuple(given.shape), inputs.shape)
+    batch = given.shape[0]
 
     def once(x: np.ndarray) -> np.ndarray:
         return session.run([output], {given.name: np.ascontiguousarray(x, TYPES[given.type])})[0]
@@ -39,4 +47,15 @@ def from_onnx(path: Path) -> tuple[Callable[[np.ndarray], Any], tuple[Any, ...]]
         filled = np.resize(x, (-(-len(x) // batch), batch, *x.shape[1:]))
         return np.concatenate([once(part) for part in filled])[: len(x)]
 
-    return scores, tuple(given.shape)
+    victim = layout.feed(from_function(scores, inputs.classes))
+    return Loaded(victim, False, (path, *external_data(path)))
+
+
+def external_data(path: Path) -> list[Path]:
+    """The files that hold a model's weights, at any depth of its graph."""
+    files = set()
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        for entry in LOCATION.finditer(content):
+            length = sum((byte & 0x7F) << 7 * i for i, byte in enumerate(entry[1]))
+            files.add(path.parent / os.fsdecode(content[entry.end() : entry.end() + length]))
+    return sorted(file for file in files if file.is_file())

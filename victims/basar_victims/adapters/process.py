@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from basar_victims.adapters import worker
+from basar_victims.adapters.host import from_function
+from basar_victims.inputs import Inputs, Loaded
 
 
 class Process:
@@ -54,6 +56,13 @@ class Process:
         if outcome[0].dtype.kind == "U" and outcome[0].ndim == 0:
             raise ValueError(f"in its process, {outcome[0]}")
         return outcome[0]
+
+
+def load_process(where: str, inputs: Inputs) -> Loaded:
+    layout = inputs.input_layout
+    process = Process(where, inputs.python, inputs.timeout)
+    victim = layout.feed(from_function(process, inputs.classes))
+    return Loaded(victim, False, (process.file,) if process.file else ())
 
 
 def _end(child: subprocess.Popen) -> None:

@@ -1,0 +1,72 @@
+"""Models that are Python objects: named by `FILE.py:NAME`, or handed over in memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from basar_victims.adapters import source
+from basar_victims.adapters.host import OnHost, from_function
+from basar_victims.adapters.pytorch import built, is_torch, torch_victim
+from basar_victims.adapters.recognisers import fitted
+from basar_victims.extras import require
+from basar_victims.inputs import Inputs, Loaded
+from basar_victims.recogniser import Ensemble, Recogniser
+
+
+def from_jax(function: Callable[[Any], Any], inputs: Inputs) -> Loaded:
+    return Loaded(inputs.input_layout.feed_traced(function), True, ())
+
+
+def from_numpy(function: Callable[[Any], Any], inputs: Inputs) -> Loaded:
+    victim = from_function(function, inputs.classes)
+    if getattr(function, "on_host", False):
+        victim = OnHost(victim.function, getattr(function, "vjp", None))
+    return Loaded(inputs.input_layout.feed(victim), False, ())
+
+
+def from_torch(model: Any, inputs: Inputs) -> Loaded:
+    layout = inputs.input_layout
+    return Loaded(torch_victim(built(model), layout.text, layout.people), False, ())
+
+
+def load_named(convert: Callable[[Any, Inputs], Loaded], where: str, inputs: Inputs) -> Loaded:
+    model, file = source.find(where)
+    return convert(model, inputs)._replace(files=(file,) if file else ())
+
+
+def load_torch(where: str, inputs: Inputs) -> Loaded:
+    require("torch", "torch")  # before the user's file fails to import it, with less to say
+    return load_named(from_torch, where, inputs)
+
+
+def from_object(model: Any, inputs: Inputs) -> Loaded:
+    if isinstance(model, Recogniser):
+        return Loaded(fitted(model, inputs), True, ())
+    if isinstance(model, Ensemble):
+        return Loaded(Ensemble(tuple(fitted(member, inputs) for member in model.members)), True, ())
+    if is_torch(model):
+        return from_torch(model, inputs)
+    if not callable(model):
+        raise ValueError(f"expected a torch.nn.Module or a function, not a {type(model).__name__}")
+    shape = inputs.input_layout.shape(inputs.shape)
+    in_jax = not getattr(model, "on_host", False) and _traceable(model, shape)
+    return (from_jax if in_jax else from_numpy)(model, inputs)
+
+
+def _traceable(function: Callable[[Any], Any], shape: tuple[int, ...]) -> bool:
+    """Whether JAX can trace it, to the same program twice.
+
+    `x + np.random.normal(...)` can be traced, but compiling it would fix its noise for good.
+    """
+    blank = jax.ShapeDtypeStruct(shape, jnp.float32)
+    try:
+        first, second = (jax.jit(lambda x: function(x)).trace(blank).jaxpr for _ in range(2))
+        return str(first) == str(second) and all(
+            a is b or np.array_equal(a, b, equal_nan=True)
+            for a, b in zip(first.consts, second.consts, strict=True)
+        )
+    except Exception:  # a fault of its own is reported when it is first asked
+        return False
