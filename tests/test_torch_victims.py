@@ -16,6 +16,15 @@ X = RANDOM.normal(size=(5, 4, 6, 3)).astype("f4")  # two people of three joints
 COTANGENT = RANDOM.normal(size=(5, 7)).astype("f4")
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On models this small, PyTorch's threads only wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 class Net(nn.Module):
     """Takes any layout. `before` changes its input, and `after` its scores."""
 
