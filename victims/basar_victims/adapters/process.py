@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from basar_victims.adapters import worker
+from basar_victims.adapters.host import from_function
+from basar_victims.inputs import Inputs, Loaded
 
 
 class Process:
@@ -51,9 +53,16 @@ class Process:
         if not outcome:
             self.close()
             raise ValueError(f"its process ended with status {child.returncode}")
-        if outcome[0].dtype.kind == "U":
+        if outcome[0].dtype.kind == "U" and outcome[0].ndim == 0:
             raise ValueError(f"in its process, {outcome[0]}")
         return outcome[0]
+
+
+def load_process(where: str, inputs: Inputs) -> Loaded:
+    layout = inputs.input_layout
+    process = Process(where, inputs.python, inputs.timeout)
+    victim = layout.feed(from_function(process, inputs.classes))
+    return Loaded(victim, False, (process.file,) if process.file else ())
 
 
 def _end(child: subprocess.Popen) -> None:
