@@ -17,12 +17,12 @@ from basar_jax.attacks import (
     setting,
     train_mts,
 )
-from basar_jax.problem import Problem, Starts
-from basar_jax.result import Result
-from basar_jax.start_stage import StartRule
 from basar_jax.metrics import Metrics, evaluate
+from basar_jax.problem import Problem, Starts
 from basar_jax.referee import Status
+from basar_jax.result import Result
 from basar_jax.routines import aimed_probing, joint_weights, manifold_projection, random_exploration
+from basar_jax.start_stage import StartRule
 from basar_jax.victim import host_victim, predict
 from basar_kinematics import Manifold, Skeleton, bind, fit_manifold
 
@@ -30,15 +30,20 @@ __all__ = [
     "ATTACKS",
     "GMW",
     "MTS",
-    "Access", "Arc", "Problem", "Reply", "Start", "StartRule", "setting",
+    "Access",
+    "Arc",
     "Attack",
     "Boundary",
     "HopSkipJump",
     "Manifold",
     "Metrics",
+    "Problem",
+    "Reply",
     "Result",
     "Skeleton",
     "Smart",
+    "Start",
+    "StartRule",
     "Starts",
     "Status",
     "VictimError",
@@ -54,5 +59,6 @@ __all__ = [
     "predict",
     "random_exploration",
     "run",
+    "setting",
     "train_mts",
 ]

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from basar_jax.batching import select
-from basar_jax.result import Result
 from basar_jax.goal import Goal
 from basar_jax.referee import Status
+from basar_jax.result import Result
 from basar_jax.victim import Query
 
 KEPT_BACK = 2  # queries of each clip's budget

@@ -106,10 +106,9 @@ def run(
     active: Bool[ArrayLike, "#clips"] = True,
     spent: Int[ArrayLike, "#clips"] = 0,
     unsteady: bool = False,
-    row_wise: bool = False,
     **options: Any,
 ) -> Result:
-    """`attack` for long jobs, with the same `options`. It returns to Python often, so cannot be jitted.
+    """`attack` for long jobs, with the same `options`. It cannot be jitted.
 
     A host victim is called between compiled steps: it may use JAX, and its errors surface.
 
@@ -120,9 +119,8 @@ def run(
         active: Which clips to attack. The others fill a last batch up to the compiled size.
         spent: The queries that finding `initial` took. They count towards `queries`.
         unsteady: Whether the victim is already known to be random.
-        row_wise: Whether it is already known to answer each row apart from the others.
     """
-    tested = not (row_wise or getattr(victim, "row_wise", False))
+    tested = not getattr(victim, "row_wise", False)
     shared, batch = pose(
         victim, motions, labels, queries=queries, kept_back=tested * alone.KEPT_BACK, **options
     )

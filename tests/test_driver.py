@@ -10,8 +10,8 @@ import pytest
 
 import basar_jax
 import toy
-from basar_jax import GMW, Arc, Status, loops, subset
-from basar_jax.victim import read_labels
+from basar_jax import GMW, Arc, Status, batching, lanes, loops
+from basar_jax.answers import read_labels
 from basar_kinematics import inverse_kinematics
 
 X, Y = toy.X[toy.CLIPS], toy.Y[toy.CLIPS]
@@ -48,8 +48,8 @@ def test_the_accelerators_path_has_no_loop_of_unknown_length_and_gives_the_same(
         return toy.scores(x)
 
     expected = toy.run(toy.Recorder().victim, WALK)
-    for module in (subset, loops, basar_jax.victim):
-        monkeypatch.setattr(module, "skips_work", lambda: False)
+    for module in (batching, lanes, loops, basar_jax.victim):
+        monkeypatch.setattr(module, "on_cpu", lambda: False)
     text = str(jax.make_jaxpr(lambda: pure(victim))())
     assert text.count("while[") == 1  # the outer one, around blocks of steps
     assert "callback" not in text

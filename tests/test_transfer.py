@@ -10,8 +10,8 @@ from absl import flags
 import basar_jax
 import toy
 from basar_experiments.commands import run_flags, sweep
+from basar_jax import Starts
 from basar_jax.attacks import mts
-from basar_jax.goal import Starts
 from basar_kinematics.skeletons import NTU
 from basar_victims import Config, Recipe, Recogniser, train
 from basar_victims.networks import agcn, hrnn

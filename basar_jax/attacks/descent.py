@@ -9,9 +9,9 @@ those. The rate α = 1 would go all the way to the optimum of a flat boundary; a
 the normals of a rough one. A few projected conjugate-gradient iterations give d.
 """
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
-import os
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ from jax.scipy.fft import dct, idct
 from jaxtyping import Array, Float
 
 from basar_jax.attacks.space import Point, Space, inner
-from basar_kinematics.vectors import mix
+from basar_kinematics.vectors import mix, reject
 
 Linear = Callable[[Point], Point]
 
@@ -55,7 +55,7 @@ def local_model(space: Space, shifts: Point, power: Float[Array, ""], hp) -> Mod
     return Model(curvature(shifts), curvature, lambda d: idct(dct(d, norm="ortho") / spectrum, norm="ortho"))
 
 
-def step(space, inverse, point, gradient, change, rate, power, reach, hp):
+def step(space, inverse, point, gradient, change, rate, power, reach, hp, blocked):
     shifts, forward = jax.linearize(space.shifts, point)
     backward = jax.linear_transpose(forward, point)
     model = local_model(space, shifts, power, hp)
@@ -67,7 +67,8 @@ def step(space, inverse, point, gradient, change, rate, power, reach, hp):
         return pull(model.curvature(forward(d))) + hp["damp"] * space.tangent(mix(space.stiffness, d))
 
     def precondition(force: Point) -> Point:
-        return space.tangent(model.inverse(mix(inverse, force) if space.project else force))
+        force = reject(force, blocked)
+        return reject(space.tangent(model.inverse(mix(inverse, force) if space.project else force)), blocked)
 
     normal = pull(gradient)
     outward = precondition(normal)

@@ -1,4 +1,4 @@
-from typing import ClassVar, NamedTuple, Any
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from basar_jax.attacks.base import Attack, norm
 from basar_jax.attacks.space import inner, make_space
 from basar_jax.start_stage import StartRule
 from basar_kinematics.vectors import to_vectors
+from basar_kinematics.vectors import unit as unit3
 
 
 class Setup(NamedTuple):
@@ -32,6 +33,8 @@ class State(NamedTuple):
     final: Any
     key: Any
     gain: Any
+    over: Any
+    blocked: Any
 
 
 class WhiteBox(Attack):
@@ -50,7 +53,7 @@ class WhiteBox(Attack):
     def init(self, setup, key, start):
         origin = jnp.zeros_like(setup.space.body.angles.directions)
         z = jnp.int32(0)
-        return State(origin, origin, jnp.float32(jnp.inf), z, z, start.queries, z, z - 1, jnp.zeros(8, jnp.int32), jnp.full(64, jnp.inf), jnp.array(False), key, origin)
+        return State(origin, origin, jnp.float32(jnp.inf), z, z, start.queries, z, z - 1, jnp.zeros(8, jnp.int32), jnp.full(64, jnp.inf), jnp.array(False), key, origin, jnp.float32(.01), origin)
 
     def stale(self, state):
         return state.age >= state.length
@@ -58,7 +61,7 @@ class WhiteBox(Attack):
     def refresh(self, setup, state, starts):
         hp, space = self.hp, setup.space
         kind, number, scale, aimed, length = hp["plan"][state.run]
-        final = (state.left < length + hp["final"]) 
+        final = (state.left < length + hp["final"])
         number = number.astype(jnp.int32) % jnp.maximum(space.problem.usable, 1)
         start = space.encode(*space.problem.candidate(starts, number))
         size = lambda p: jnp.sqrt(inner(p, space.apply_metric(p)))
@@ -67,7 +70,7 @@ class WhiteBox(Attack):
         point = jnp.select([final | (kind == 6), kind == 0, kind == 1, kind == 2, kind == 3, kind == 4, kind == 5], [state.best, 0 * start, scale * start, scale * unit(start), scale * unit(noise), state.best + scale * unit(start), state.best + scale * unit(noise)])
         aim = jnp.select([final | (aimed == -1), aimed == -2], [-1, setup.labels[number]], state.rivals[aimed.astype(jnp.int32)])
         aim = jnp.where(space.problem.goal.met(aim), aim, -1)
-        return state._replace(point=point, aim=aim, age=0, length=jnp.where(final, state.left, length).astype(jnp.int32), run=state.run + 1, final=final)
+        return state._replace(point=point, over=hp['over0'], blocked=0 * point, aim=aim, age=0, length=jnp.where(final, state.left, length).astype(jnp.int32), run=state.run + 1, final=final)
 
     def ask(self, setup, state):
         return setup.space.decode(state.point)
@@ -85,12 +88,17 @@ class WhiteBox(Attack):
         rate = jnp.where(state.final, hp["rate2"], hp["rate"]) * jnp.cos(jnp.pi / 2 * progress) ** hp["cos"]
         power = jnp.where(state.final, hp["p1"] * (hp["p2"] / hp["p1"]) ** progress, hp["p0"] * (hp["p1"] / hp["p0"]) ** progress)
         reach = jnp.maximum(hp["trust"] * jnp.sqrt(inner(point, space.apply_metric(point))), hp["first"] * setup.extent)
-        after = descent.step(space, setup.inverse, point, gradient, -reply.margin, rate, power, reach, hp)
+        over = jnp.clip(state.over * jnp.where(reply.fooled, hp["down"], hp["up"]), hp["over"], hp["overmax"])
+        cut = state.point - point
+        hit = jnp.sum(cut**2, 0) > (1e-3 * space.reach[:, None]) ** 2
+        keep = jax.random.uniform(jax.random.fold_in(state.key, state.left), hit.shape) < hp["stick"]
+        blocked = jnp.where(hit, unit3(cut) * hp["block"], state.blocked * keep)
+        after = descent.step(space, setup.inverse, point, gradient, -reply.margin, rate, power, reach, hp | {"over": over}, blocked)
         # how far the boundary is along the ray, to first order
         pull = jnp.sum(reply.gradient * (reply.motion - space.body.original))
-        near = (jnp.abs(reply.margin) < 0.03 * pull) & ~reply.fooled
+        near = (jnp.abs(reply.margin) < hp['near'] * pull) & ~reply.fooled
         distance = jnp.where(reply.fooled, reply.distance, jnp.where(near, reply.distance * (1 - 2 * reply.margin / pull), jnp.inf))
         better = distance < state.nearest
         scores = jnp.where(space.problem.goal.met(jnp.arange(len(reply.scores))), reply.scores, -jnp.inf)
         rivals = jnp.where((state.run == 1) & (state.age == 0), jnp.resize(jnp.argsort(-scores), 8), state.rivals)
-        return state._replace(point=after, gain=gradient, best=jnp.where(better, point, state.best), nearest=jnp.minimum(distance, state.nearest), age=state.age + 1, left=state.left - 1, rivals=rivals, history=state.history.at[state.run - 1].min(distance))
+        return state._replace(point=after, over=over, blocked=blocked, gain=gradient, best=jnp.where(better, point, state.best), nearest=jnp.minimum(distance, state.nearest), age=state.age + 1, left=state.left - 1, rivals=rivals, history=state.history.at[state.run - 1].min(distance))

@@ -47,11 +47,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     values = flags.FlagValues()
     command.define(values)
     flags.DEFINE_bool("traceback", False, "Show where an error arose.", flag_values=values)
-    if {"--help", "-h"} & set(rest):
-        print(f"{command.__doc__}\n\n{help_text(values)}")
-        return 0
     before = signal.signal(signal.SIGTERM, _terminate)
     try:
+        if hasattr(command, "define_from"):  # flags that depend on others
+            command.define_from(values, rest)
+        if {"--help", "-h"} & set(rest):
+            print(f"{command.__doc__}\n\n{help_text(values)}")
+            return 0
         positional = values(["basar", *rest])[1:]
         if len(positional) != len(command.POSITIONAL):
             wanted = " ".join(command.POSITIONAL) or "only flags, as in --name=value"

@@ -1,6 +1,5 @@
 """The flags that `attack` and `sweep` share, and the settings that they give."""
 
-import dataclasses
 import itertools
 import math
 from functools import partial
@@ -8,14 +7,15 @@ from typing import Any
 
 from absl import flags
 
-from basar_experiments.commands import data_flags
-from basar_experiments.running.settings import Options, Settings, own_settings
-from basar_jax import ATTACKS, GMW
-from basar_jax.referee import MAX_QUERIES, MIN_QUERIES
+from basar_experiments.commands import attack_flags, data_flags
+from basar_experiments.running.attack_settings import find_attack, takes_surrogate
+from basar_experiments.running.settings import COMMON, Options, Settings
+from basar_jax import ATTACKS
+from basar_jax.rules import MAX_QUERIES, MIN_QUERIES
+from basar_jax.threat import DISTANCES
 from basar_victims import Inputs
 
 AXES = ("data", "victim", "attack", "surrogate", "target", "seed")  # what a sweep may repeat
-WALK_ONLY = ("iterations", "epsilon", "trunk_weight", "weights", "w")
 
 
 def define(values: flags.FlagValues) -> None:
@@ -33,32 +33,23 @@ def define(values: flags.FlagValues) -> None:
     texts("victim", "The recogniser, as KIND:WHERE, such as jax:FILE.py:NAME or host:FILE.py:NAME.")
     data_flags.define(values)
     text("out", "The folder for the results.")
-    axis(flags.DEFINE_multi_enum, "attack", "The attack.", list(ATTACKS))
+    texts("attack", f"The attack: {', '.join(ATTACKS)}, or your own as FILE.py:NAME.")
+    flag(flags.DEFINE_enum, "distance", "What to minimise.", list(DISTANCES))
+    flag(flags.DEFINE_list, "radius", "Give robust accuracy at these distances, and stop at the least.")
+    text("reject", "The class with which the victim declines to answer: a name or a number.")
     count("queries", "The budget for each clip.", lower_bound=MIN_QUERIES, upper_bound=MAX_QUERIES)
-    texts("surrogate", "smart: the model to attack in the victim's place, as KIND:WHERE.")
+    texts("surrogate", "The model that a transfer attack uses in the victim's place, as KIND:WHERE.")
     texts("target", "The class to reach: a name, a number, random or none.")
     flag(flags.DEFINE_list, "clips", "The names of the clips to attack.")
     count("limit", "Attack a seeded sample of this many clips.")
     text("split", "The split to attack, or all.")
     count("batch", "Clips attacked at once. Memory grows with it.")
-    count("chunk", "Rows per call of a JAX victim. By default, what suits the device.")
+    count("chunk", "Rows per call of the victim. By default, what suits the device.")
     axis(flags.DEFINE_multi_integer, "seed", "The random seed.")
-    flag(flags.DEFINE_bool, "project", "Keep results on the manifold.")
-    flag(
-        flags.DEFINE_enum,
-        "start",
-        "Which clips of other classes to start from.",
-        ["nearest", "random"],
-    )
-    count("votes", "The size of a vote, if the victim's answers change.")
+    count("votes", "If the victim is random, a result needs the evidence of this many agreeing draws.")
     text("limits", "A file of joint limits. By default they are fitted to the training split.")
     text("layout", "The axes of the victim's input, such as NCTVM.")
     text("python", "The interpreter of a process: victim.")
-    count("iterations", "gmw: the most iterations.")
-    amount("epsilon", "gmw: stop once l is below this.")
-    amount("trunk_weight", f"gmw: W on the trunk's joints ({GMW.trunk_weight}).")
-    flag(flags.DEFINE_list, "weights", "gmw: W for each joint.")
-    amount("w", f"gmw: the weight of acceleration in the projection ({GMW.w}).", upper_bound=1000)
     amount(
         "expect_accuracy", "Stop unless the clean accuracy is within 0.01 of this.", upper_bound=1
     )
@@ -70,66 +61,67 @@ def define(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     text("shard", "I/N: do share I, from 0 to N-1, of the work in a folder that others share.")
+    attack_flags.define(values, ATTACKS)
 
 
 def cells(values: flags.FlagValues) -> list[Settings]:
     """The settings for each combination of the repeated flags."""
     data_flags.require(values, "data", "victim", "out")
-    given: dict[str, Any] = {
-        field.name: values[field.name].value for field in dataclasses.fields(Settings)
-    }
-    for name, value in given.items():
-        if isinstance(value, float) and not math.isfinite(value):
-            raise flags.Error(f"--{name} must be finite")
+    given: dict[str, Any] = {name: values[name].value for name in COMMON if name in values}
     if values.clips is not None:
         given["clips"] = tuple(name for name in values.clips if name)
         if not given["clips"] or values.limit is not None:
             raise flags.Error("--clips needs at least one name, and cannot go with --limit")
-    if values.weights is not None:
-        given["weights"] = _weights(values.weights)
+    given["radius"] = radii(values.radius)
     given["target"] = [None if target == "none" else target for target in values.target or [None]]
-    if ("smart" in values.attack) != bool(values.surrogate):
-        raise flags.Error("--attack=smart and --surrogate go together")
-    if "mts" in values.attack and not any(given["target"]):
-        raise flags.Error("--attack=mts needs a --target")
     given["surrogate"] = values.surrogate or [None]
-    for name in WALK_ONLY:
-        if given[name] is not None and not any(name in own_settings(a) for a in values.attack):
-            raise flags.Error(f"--{name} is a setting of --attack=gmw")
+    kinds = {name: find_attack(name).kind for name in values.attack}
+    own = attack_flags.given(values, kinds)
+    if values.surrogate and not any(map(takes_surrogate, kinds.values())):
+        able = " or ".join(name for name, kind in ATTACKS.items() if takes_surrogate(kind))
+        raise flags.Error(f"--surrogate goes with --attack={able}")
+    for name, kind in kinds.items():
+        if takes_surrogate(kind) and not values.surrogate:
+            raise flags.Error(f"--attack={name} needs a --surrogate")
+        if kind.needs_target and not any(given["target"]):
+            raise flags.Error(f"--attack={name} needs a --target")
 
     found = []
     for chosen in itertools.product(*(dict.fromkeys(given[name]) for name in AXES)):
         cell: dict[str, Any] = given | dict(zip(AXES, chosen, strict=True))
-        cell |= {
-            name: None
-            for name in (*WALK_ONLY, "surrogate")
-            if name not in own_settings(cell["attack"])
-        }
-        cell["project"] &= "project" in own_settings(cell["attack"])
-        if cell["attack"] != "mts" or cell["target"] is not None:
-            found.append(Settings(**cell))
+        kind = kinds[cell["attack"]]
+        cell["surrogate"] = cell["surrogate"] if takes_surrogate(kind) else None
+        if cell["target"] is not None or not kind.needs_target:
+            found.append(Settings(**cell, own=own[cell["attack"]]))
     return list(dict.fromkeys(found))
 
 
 def shared(values: flags.FlagValues) -> dict[str, Any]:
     """The settings that every cell of a sweep has in common."""
-    return {
-        f.name: values[f.name].value for f in dataclasses.fields(Settings) if f.name not in AXES
-    }
+    common = {name: values[name].value for name in COMMON if name not in AXES and name in values}
+    return common | {"radius": radii(values.radius)} | attack_flags.shared(values)
 
 
 def options(values: flags.FlagValues) -> Options:
     part, _, parts = (values.shard or "0/1").partition("/")
     if not (part.isdecimal() and parts.isdecimal() and int(part) < int(parts)):
         raise flags.Error(f"--shard={values.shard} must be I/N, with I from 0 to N-1")
-    return Options(values.expect_accuracy, values.timeout, (int(part), int(parts)))
+    return Options(
+        expect_accuracy=values.expect_accuracy,
+        timeout=values.timeout,
+        python=values.python,
+        chunk=values.chunk,
+        share=(int(part), int(parts)),
+    )
 
 
-def _weights(words: list[str]) -> tuple[float, ...]:
+def radii(words: list[str] | None) -> tuple[float, ...] | None:
+    if words is None:
+        return None
     try:
-        weights = tuple(map(float, words))
+        found = sorted(set(map(float, words)))
     except ValueError:
-        weights = ()
-    if not weights or not all(0 <= weight < math.inf for weight in weights):
-        raise flags.Error("--weights must be numbers, 0 or more, with commas between them")
-    return weights
+        found = []
+    if not found or not all(0 < radius < math.inf for radius in found):
+        raise flags.Error("--radius must be numbers above 0, with commas between them")
+    return tuple(found)

@@ -5,22 +5,25 @@ run folder each. If it is stopped, the same command goes on from where it was.""
 
 from pathlib import Path
 
+import numpy as np
 from absl import flags
 
-from basar_experiments.commands import run_flags
-from basar_experiments.commands.attack import carry_out, show_clean
+from basar_experiments.commands import attack_flags, run_flags
+from basar_experiments.commands.attack import carry_out
+from basar_experiments.commands.telling import show_clean
 from basar_experiments.messages import terminal
 from basar_experiments.messages.errors import describe
 from basar_experiments.report import write_report
-from basar_experiments.running import cluster
-from basar_experiments.running.experiment import Experiment, forget
+from basar_experiments.running import cluster, selection
 from basar_experiments.running.settings import Options, Settings
+from basar_experiments.running.sources import forget, load_data, load_experiment
 from basar_experiments.running.summary import show
 from basar_experiments.storage import sweep_folder
 from basar_experiments.storage.run_folder import RunFolder
 
 POSITIONAL = ()
-COLUMNS = {"success_rate": "success", "l": "l", "delta_a": "Δa", "on_manifold": "OM"}
+define_from = attack_flags.define_users
+COLUMNS = {"success_rate": "success", "distance": "distance", "l": "l", "delta_a": "Δa", "on_manifold": "OM"}
 
 
 def define(values: flags.FlagValues) -> None:
@@ -49,10 +52,10 @@ def main(values: flags.FlagValues) -> int:
         record = folder.record() if folder.finished and number not in errors else None
         if record and values.ray:
             show_clean(record, f"{name}: ")
-        figures = [show(key, record["summary"][key]) for key in COLUMNS] if record else []
+        figures = [show(key, record["summary"].get(key)) for key in COLUMNS] if record else []
         rows.append([name, *(figures or ["failed" if number in errors else "unfinished"])])
     terminal.table(("cell", *COLUMNS.values()), rows)
-    if any(folder.finished for _, folder in cells):
+    if any(folder.has_results for _, folder in cells):
         terminal.say(f"Report: {write_report(out)}")
     for number, error in sorted(errors.items()):
         terminal.warn(f"{names[number]}: {error}", "error")
@@ -64,7 +67,7 @@ def _here(cells: list[tuple[Settings, RunFolder]], options: Options) -> dict[int
     for number, (settings, folder) in enumerate(cells):
         terminal.say(f"Cell {number + 1} of {len(cells)}: {folder.path.name}")
         try:
-            carry_out(Experiment(settings, options.timeout), folder, options, number)
+            carry_out(load_experiment(settings, options), folder, options, number)
         except Exception as error:  # whatever it is, the other cells still run
             errors[number] = describe(error)
             terminal.say(f"It failed: {errors[number]}")
@@ -74,16 +77,15 @@ def _here(cells: list[tuple[Settings, RunFolder]], options: Options) -> dict[int
 def _list(cells: list[tuple[Settings, RunFolder]]) -> None:
     rows, total = [], 0
     for settings, folder in cells:
-        experiment = Experiment(settings)
-        left = sum(
-            len(experiment.places(shard))
-            for shard in range(experiment.shards)
-            if not folder.has(shard)
-        )
-        total += left * settings.queries
-        rows.append(
-            (folder.path.name, len(experiment.targets), left, f"{left * settings.queries:,}")
-        )
+        data = load_data(settings)
+        clips = len(selection.choose_targets(data, selection.choose_clips(data, settings), settings))
+        sizes = np.diff([*range(0, clips, settings.batch), clips])
+        record, run = folder.record(), folder.finished_record()
+        current = record is not None and record["settings"]["queries"] >= settings.queries
+        left = int(sizes[~np.array(folder.done(len(sizes)))].sum()) if current else clips
+        queries = left * max(settings.queries - (run["settings"]["queries"] if run else 0), 0)
+        total += queries
+        rows.append((folder.path.name, clips, left, f"{queries:,}"))
     terminal.table(("cell", "clips", "clips left", "queries, at most"), rows)
     count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
     terminal.say(f"{count}, at most {total:,} queries, and a clean-accuracy pass for each new cell")

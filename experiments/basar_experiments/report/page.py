@@ -16,7 +16,6 @@ from basar_experiments.report.statistics import Best
 from basar_experiments.running.summary import show
 from basar_experiments.storage.files import write_text
 from basar_experiments.storage.run_folder import RunFolder
-from basar_jax import ATTACKS
 
 PLAYER_CLIPS, PLAYER_BYTES = 60, 8_000_000
 LISTED = 100  # rows of any list of clips on the page; the rest are in clips.csv
@@ -94,7 +93,7 @@ def _question(runs: Sequence[Run], victims: dict[str, Best]) -> dict[str, Any]:
     stated = statistics.stated_distances(list(victims.values())) if victims else []
     alike = grouped(runs, lambda run: (run.victim, run.protocol)).values()
     # A transfer attack's one query has no curve.
-    searches = [own for own in alike if not ATTACKS[own[0].settings["attack"]].transfers]
+    searches = [own for own in alike if not own[0].record["attack"]["transfers"]]
     budgets = {own[0].settings["queries"] for own in searches}
     suffix = ", budget {queries}" if len(budgets) > 1 else ""
     curves = {

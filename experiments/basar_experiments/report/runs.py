@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from basar_experiments.messages.errors import naming
-from basar_experiments.running.settings import own_settings
+from basar_experiments.running.attack_settings import short_name
 from basar_experiments.storage.run_folder import RunFolder
 from basar_experiments.storage.sweep_folder import listed_cells, victim_name
-from basar_jax import ATTACKS
 
 Key = TypeVar("Key", bound=Hashable)
 MOTIONS = ("original", "adversarial", "mask")
@@ -38,14 +37,14 @@ class Run:
 
     @property
     def white_box(self) -> bool:
-        return ATTACKS[self.settings["attack"]].white_box
+        return self.record["attack"]["access"] != "labels"
 
     @property
     def attack(self) -> str:
-        name = self.settings["attack"]
+        name = short_name(self.settings["attack"])
         if self.settings["surrogate"]:
             return f"{name} from {victim_name(self.settings['surrogate'])}"
-        projects = "project" in own_settings(name)
+        projects = "project" in self.record["attack"]["defaults"]
         return name + (" --noproject" if projects and not self.valid else "")
 
     @property
@@ -91,16 +90,16 @@ def find_runs(folder: Path) -> tuple[list[Run], list[str]]:
         for name in listed_cells(file.parent)
     }
     every = [RunFolder(path) for path in ([folder] if folder in begun else sorted(begun | listed))]
-    finished = [run for run in every if run.finished]
+    finished = [run for run in every if run.has_results]
     if not finished:
         raise ValueError(f"{folder}: its run is not finished")
-    records = [run.record() or {} for run in finished]
+    records = [run.finished_record() or {} for run in finished]
     data = _names(records, "data", lambda path: Path(path).stem, ("frames", "protocol"))
     victims = _names(records, "victim", victim_name, ("layout",))
     runs = []
     for run, record, *names in zip(finished, records, data, victims, strict=True):
         results = run.results
-        with naming(results.path):
+        with naming(run.path / "results.npz"):
             runs.append(
                 Run(
                     run,

@@ -33,7 +33,7 @@ class Scene(NamedTuple):
 def scenes_of(run: Run, rows: Sequence[int]) -> list[Scene]:
     """These rows' scenes. Which way is up is always judged on the run's first clips."""
     results, dims = run.folder.results, run.record["data"]["dims"]
-    with naming(results.path):
+    with naming(run.folder.path / "results.npz"):
         chosen = [*rows, *range(min(UPRIGHT_FROM, len(run.columns["names"])))]
         before, after, mask = (
             results[key][chosen][..., :dims] for key in ("original", "adversarial", "mask")

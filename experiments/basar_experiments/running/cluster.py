@@ -11,8 +11,8 @@ from typing import Any
 from basar_experiments.messages import terminal
 from basar_experiments.messages.errors import describe
 from basar_experiments.running import runner
-from basar_experiments.running.experiment import Experiment
 from basar_experiments.running.settings import Options, Settings
+from basar_experiments.running.sources import load_experiment
 from basar_experiments.storage.run_folder import RunFolder
 from basar_victims.extras import require
 
@@ -83,7 +83,7 @@ def _step(
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
         os.chdir(directory)
-        experiment = Experiment(settings, options.timeout)
+        experiment = load_experiment(settings, options)
         if step == PLAN:
             runner.plan(experiment, folder, options.expect_accuracy)
         elif step == FINISH:

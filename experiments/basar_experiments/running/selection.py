@@ -23,9 +23,13 @@ def draws(names: np.ndarray, seed: int, purpose: str) -> UInt32[np.ndarray, "cli
     return np.frombuffer(b"".join(digests), "<u4").reshape(-1, 2)
 
 
+def shuffled(data: Dataset, rows: Rows, seed: int) -> Rows:
+    return rows[np.lexsort(draws(data.names[rows], seed, "sample").T)]
+
+
 def sample(data: Dataset, rows: Rows, count: int | None, seed: int) -> Rows:
     """A seeded sample, in the data's order. A smaller sample is part of a larger one."""
-    return np.sort(rows[np.lexsort(draws(data.names[rows], seed, "sample").T)][:count])
+    return np.sort(shuffled(data, rows, seed)[:count])
 
 
 def choose_clips(data: Dataset, settings: Settings) -> Rows:
@@ -47,8 +51,9 @@ def choose_targets(data: Dataset, rows: Rows, settings: Settings) -> Int[np.ndar
     if settings.target is None:
         return np.full(len(rows), UNTARGETED, np.int32)
     if settings.target != "random":
-        return np.full(len(rows), class_number(data, settings.target), np.int32)
+        return np.full(len(rows), class_number(data, "target", settings.target), np.int32)
     classes, labels = np.unique(data.labels[data.training_rows]), data.labels[rows]
+    classes = classes[classes != choose_reject(data, settings)]
     if len(classes) < 2:
         raise ValueError("--target=random: the data needs two classes or more")
     bits = draws(data.names[rows], settings.seed, "target")[:, 0]
@@ -58,13 +63,23 @@ def choose_targets(data: Dataset, rows: Rows, settings: Settings) -> Int[np.ndar
     )
 
 
-def class_number(data: Dataset, text: str) -> int:
+def choose_reject(data: Dataset, settings: Settings) -> int | None:
+    """The class with which the victim declines. It may be one that the data lacks."""
+    if (text := settings.reject) is None:
+        return None
+    number = text.removeprefix("#")
+    if text not in data.classes and number.isdecimal() and len(data.classes) <= int(number) < 2**24:
+        return int(number)
+    return class_number(data, "reject", text)
+
+
+def class_number(data: Dataset, flag: str, text: str) -> int:
     number = int(text) if text.isdecimal() and int(text) < len(data.classes) else None
     if text in data.classes:
         named = data.classes.index(text)
         if number not in (None, named):
             raise ValueError(
-                f"--target={text} is ambiguous: it is the name of class {named}, and class "
+                f"--{flag}={text} is ambiguous: it is the name of class {named}, and class "
                 f"{number} is named {data.classes[number]!r}. Write #{named} or #{number}"
             )
         return named
@@ -72,8 +87,8 @@ def class_number(data: Dataset, text: str) -> int:
         return int(text[1:])
     if number is None:
         raise ValueError(
-            f"--target: there is no class {text!r}{_hint(text, list(data.classes))}: give a class "
-            f"name, a number from 0 to {len(data.classes) - 1}, or random"
+            f"--{flag}: there is no class {text!r}{_hint(text, list(data.classes))}: give a class "
+            f"name, or a number from 0 to {len(data.classes) - 1}"
         )
     return number
 

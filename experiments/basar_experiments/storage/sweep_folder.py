@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from basar_experiments.running.attack_settings import short_name
+from basar_experiments.running.identity import changed_settings
 from basar_experiments.running.settings import Settings
 from basar_experiments.storage.files import read_json, safe_name, write_json
+from basar_experiments.storage.migration import upgraded_settings
 from basar_experiments.storage.run_folder import RunFolder
 from basar_victims.loading import kind_and_function
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def victim_name(text: str) -> str:
@@ -28,7 +31,7 @@ def cell_names(cells: Sequence[Settings]) -> list[str]:
         parts = (
             Path(cell.data).resolve().stem,
             victim_name(cell.victim),
-            cell.attack + (f"-{victim_name(cell.surrogate)}" if cell.surrogate else ""),
+            short_name(cell.attack) + (f"-{victim_name(cell.surrogate)}" if cell.surrogate else ""),
             target,
             f"seed{cell.seed}",
         )
@@ -39,7 +42,7 @@ def cell_names(cells: Sequence[Settings]) -> list[str]:
 
     def digest(cell: Settings) -> str:
         return hashlib.sha256(
-            repr((cell.data, cell.victim, cell.surrogate, cell.target)).encode()
+            repr((cell.data, cell.victim, cell.surrogate, cell.target, *cell.attack.split(":")[:-1])).encode()
         ).hexdigest()[:8]
 
     counts = Counter(plain(cell).lower() for cell in cells)
@@ -51,14 +54,11 @@ def listed_cells(folder: Path) -> list[str]:
 
 
 def claim(folder: Path, shared: dict[str, Any], names: Sequence[str]) -> None:
-    """Record a sweep. A later one may add cells, but not change what all the cells share."""
+    """Record a sweep. A later one may add cells or queries, but change nothing else."""
     shared = json.loads(json.dumps(shared))
     with RunFolder(folder).lock():
         if (folder / "sweep.json").exists():
-            was = _read(folder)["settings"]
-            if changed := [
-                f"--{k} was {was.get(k)}, now {v}" for k, v in shared.items() if was.get(k) != v
-            ]:
+            if changed := changed_settings(upgraded_settings(_read(folder)["settings"]), shared):
                 raise ValueError(
                     f"--out: {folder} holds another sweep ({'; '.join(changed)}): choose a new "
                     "folder"

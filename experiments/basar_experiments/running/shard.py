@@ -1,0 +1,144 @@
+"""Attack one shard of a run's clips, afresh or going on from a smaller budget."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import basar_jax
+from basar_experiments.data.dataset import body_sizes
+from basar_experiments.running import selection
+from basar_experiments.running.experiment import Experiment
+from basar_jax.answers import NO_LABEL_CAUSE, VictimError
+from basar_jax.driver import Search
+from basar_jax.result import has_settled
+from basar_jax.rules import Rules, curve_queries
+from basar_kinematics import Manifold
+
+Columns = dict[str, np.ndarray]
+"""Rows of `results.npz`."""
+
+
+class Earlier(NamedTuple):
+    """A shard's results under a smaller budget."""
+
+    columns: Columns
+    budget: int
+
+
+def attack_shard(
+    experiment: Experiment,
+    shard: int,
+    plan: Mapping[str, Any],
+    budget: int,
+    earlier: Earlier | None = None,
+    resume: Callable[[Search], Search] = lambda fresh: fresh,
+    watch: Callable[[Search], None] = lambda search: None,
+) -> Columns:
+    """One shard's results. They are a pure function of the settings, and of the `earlier` ones."""
+    settings, data, places = experiment.settings, experiment.data, experiment.places(shard)
+    # Every shard has one size, so a run compiles once. Each device takes an equal part.
+    devices = jax.local_devices()[: len(experiment.rows)]
+    size = -(-len(experiment.places(0)) // len(devices)) * len(devices)
+    own = np.arange(size) % len(places)
+    rows, targets = experiment.rows[places[own]], experiment.targets[places[own]]
+    motions, mask = experiment.take(rows)
+    active = np.arange(size) < len(places)
+    each, extra = divmod(len(plan["distilled"]), len(experiment.rows))
+    seeds, spent = motions, each + (places[own] < extra)
+    if earlier is not None:
+        active &= _cut_short(experiment, earlier)[own]
+        seeds, spent = earlier.columns["adversarial"][own], earlier.columns["queries"][own]
+
+    def check(search: Search) -> None:
+        if (broken := np.asarray(search.ledgers.status) == basar_jax.Status.VICTIM_ERROR).any():
+            name = str(data.names[rows[broken.argmax()]])
+            raise VictimError(f"{NO_LABEL_CAUSE}, near clip {name!r}")
+        watch(search)
+
+    purpose = "attack" if earlier is None else f"attack from {earlier.budget}"
+    keys = selection.draws(data.names[rows], settings.seed, purpose)
+    with experiment.blaming():
+        result = basar_jax.run(
+            experiment.victim.function,
+            motions,
+            data.labels[rows],
+            manifold=experiment.manifold,
+            key=jax.random.wrap_key_data(jnp.asarray(keys), impl="threefry2x32"),
+            starts=experiment.starts,
+            method=experiment.method(plan["distilled"]),
+            queries=budget,
+            target=targets,
+            mask=mask,
+            distance=settings.distance,
+            radius=settings.radius,
+            initial=seeds,
+            spent=spent,
+            reject=experiment.reject,
+            classes=len(data.classes),
+            fps=data.fps,
+            up=experiment.up,
+            votes=settings.votes,
+            chunk=experiment.chunk,
+            active=active,
+            unsteady=plan["unsteady"],
+            devices=devices if len(devices) > 1 else (),
+            resume=resume,
+            watch=check,
+        )
+    given = {
+        "names": data.names[rows],
+        "original": motions,
+        "mask": mask,
+        "label": data.labels[rows],
+        "target": targets,
+        "body_size": body_sizes(motions, mask, data.skeleton),
+    }
+    columns = given | _columns(result, experiment.manifold)
+    columns = {key: np.asarray(column)[: len(places)] for key, column in columns.items()}
+    if earlier is None:
+        return columns
+    return _better_of(earlier, columns, budget, active[: len(places)], settings.radius)
+
+
+def _columns(result: basar_jax.Result, manifold: Manifold) -> Columns:
+    """A result under the names of `results.npz`."""
+    columns = jax.tree.map(np.asarray, result._asdict())
+    columns |= columns.pop("metrics")._asdict()
+    columns = {k: v for k, v in columns.items() if v is not None and k != "curve_queries"}
+    columns["on_manifold"] = columns["on_manifold"] & columns["success"]
+    if not manifold.layout.limited:
+        columns["on_manifold"] = columns["delta_alpha"] = np.full_like(columns["l"], np.nan)
+    names = np.array([status.name.lower() for status in basar_jax.Status])
+    return columns | {"status": names[columns["status"]]}
+
+
+def _cut_short(experiment: Experiment, earlier: Earlier) -> np.ndarray:
+    """The clips that more queries could help: those whose search the budget ended."""
+    was, settings = earlier.columns, experiment.settings
+    reserve = int(Rules(jnp.int32(earlier.budget), jnp.int32(max(settings.votes, 11))).reserve)
+    spent_all = was["queries"] >= earlier.budget - max(reserve, 10) - 2
+    within = was["distance"] <= min(settings.radius or [0])
+    skipped = (was["status"] == "misclassified") & np.isnan(was["distance"])  # by format 1
+    return skipped | (spent_all & ~within & (not experiment.attack.transfers))
+
+
+def _better_of(
+    earlier: Earlier, now: Columns, budget: int, active: np.ndarray, radius: tuple | None
+) -> Columns:
+    """Each clip's nearer result, with the queries and the curve of both searches."""
+    was, marks = earlier.columns, curve_queries(budget)
+    better = active & ~(now["distance"] >= was["distance"]) & ~(was["success"] & ~now["success"])
+    before = np.searchsorted(curve_queries(earlier.budget), marks, "right") - 1
+    curve = np.where(before >= 0, was["curve"][:, before], np.inf)
+    curve = np.where(better[:, None], np.minimum(curve, now["curve"]), curve).astype(np.float32)
+    apart = {"curve": curve, "unsteady": was["unsteady"] | now["unsteady"]}
+    apart["queries"] = np.where(active, now["queries"], was["queries"])
+    joined = {
+        key: apart[key] if key in apart else np.where(better, column.T, was[key].T).T
+        for key, column in now.items()
+    }
+    settled = np.asarray(has_settled(curve, marks)) & (joined["distance"] > min(radius or [0]))
+    return joined | {"converged": np.where(active & joined["success"], settled, joined["converged"])}
