@@ -9,18 +9,15 @@ import pytest
 
 import samples
 import toy
-from basar_experiments import files as storage
 from basar_experiments.data import ragged, read_dataset
 from basar_experiments.data.pickles import read_pickle
+from basar_experiments.storage import files as storage
+from samples import everything
 
 RNG = np.random.default_rng(0)
 NTU = RNG.normal(size=(6, 20, 2, 25, 3)).astype("f4")  # clips, frames, people, joints, axes
 NTU[:, 15:] = NTU[::2, :, 1] = 0
 LABELS = [0, 1, 2, 0, 1, 2]
-
-
-def everything(data):
-    return data.take(np.arange(len(data)))
 
 
 def assert_is_ntu(data):
@@ -78,17 +75,24 @@ def test_an_amc_is_never_read_with_another_actors_skeleton(tmp_path):
 
 @pytest.mark.parametrize("on_demand", [False, True])
 def test_skeleton_files_get_the_standard_splits(tmp_path, monkeypatch, on_demand):
-    monkeypatch.setattr(ragged, "CHECK_UP_TO", 1 if on_demand else 2000)
+    monkeypatch.setattr(ragged, "KEEP_UP_TO", 1 if on_demand else 2000)
     body = NTU[1, 0, 0]
     lost = np.where(np.arange(25)[:, None] == 3, np.nan, body)
     frames = [[body], [], [lost, body + 1, body + 2]]
     for name in ("S001C001P001R001A002", "S002C002P003R001A120", "S018C003P045R001A001"):
         (tmp_path / f"{name}.skeleton").write_text(samples.skeleton_text(frames))
     (tmp_path / "S001C001P001R002A002.skeleton").write_text(samples.skeleton_text([[]] * 9))
+    (tmp_path / "S019C001P001R001A002.skeleton").write_text(samples.skeleton_text(frames)[:-99])
     splits = {"xsub": "train test train", "xview": "test train train", "xset": "test train train"}
     for protocol, expected in splits.items():
         data = read_dataset(tmp_path, protocol=protocol)
-        assert data.split.tolist() == expected.split()
+        assert (data.split.tolist(), data.protocol) == (expected.split(), protocol)
+    assert (data.classes[49], data.classes[119], data.up) == (
+        "punching/slapping other person",
+        "finger-guessing game",
+        (0, 1, 0),
+    )
+    assert "a joint needs 12 fields" in data.dropped.pop("S019C001P001R001A002")
     assert (data.labels.tolist(), data.shape) == ([1, 119, 0], (300, 50, 3))
     assert data.dropped == {"S001C001P001R002A002": "there is nobody in it"}
     positions, mask = everything(data)

@@ -80,6 +80,13 @@ def test_rotation_orders_agree_with_scipy(tmp_path, order):
     )
 
 
+def test_rows_past_a_bvh_headers_count_are_left_out_with_a_warning(basar, tmp_path):
+    (tmp_path / "a.bvh").write_text(samples.BVH.replace("Frames: 2", "Frames: 1"))
+    said = basar("convert", tmp_path / "a.bvh", f"--out={tmp_path}/a.npz")
+    assert "line 20: the header states 1 frames, but there are 2 rows" in said
+    assert np.load(tmp_path / "a.npz")["positions"][0, :, 0].tolist() == [[1, 2, 3]]
+
+
 FORMS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
@@ -118,7 +125,6 @@ def test_ordinary_files_give_the_same_as_clean_ones(tmp_path, kind, form):
             "line 17: the frame count is 1000000000, but the limit",
         ),
         ("bvh", "Frames: 2", "Frames: 3", "line 20: the file ends before frame 3 of 3"),
-        ("bvh", "Frames: 2", "Frames: 1", "line 20: there are more frames"),
         ("bvh", "1 2 3 10", "1 2 10", "line 19: a frame needs 9 numbers, but has 8"),
         ("bvh", "1 2 3 10", "1 2 nan 10", "line 19: a frame has a value that is NaN"),
         ("bvh", "1 2 3 10", "1 2 3,5 10", "line 19: .*3,5"),

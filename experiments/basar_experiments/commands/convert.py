@@ -2,22 +2,21 @@
 
 Converts a data set, or a finished run's adversarial motions. The name of --out chooses the format:
 FILE.npz is basar's own layout, FILE.npy is (N, C, T, V, M) with a label file beside it, FILE.bvh is
-one clip, and a name with no suffix is a folder of BVH files with a sub-folder for each class."""
+one clip, and a name with no suffix is a folder of BVH files with sub-folders for splits and
+classes."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 from absl import flags
 
 from basar_experiments.commands import data_flags
-from basar_experiments.data import Dataset, write_npz
-from basar_experiments.data.prepared import npy_files, write_npy
+from basar_experiments.data import write_npz
+from basar_experiments.data.bvh_folder import captures, write_bvh_folder
+from basar_experiments.data.stgcn import npy_files, write_npy
 from basar_experiments.messages import terminal
 from basar_experiments.messages.errors import naming
-from basar_experiments.storage.files import safe_name, write_text
-from basar_kinematics.formats import Capture, bvh_text
-from basar_kinematics.manifold import dims_of
+from basar_experiments.storage.files import write_text
+from basar_kinematics.formats import bvh_text
 
 POSITIONAL = ("PATH",)
 
@@ -40,47 +39,13 @@ def main(values: flags.FlagValues, path: str) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     with naming(path):
         if suffix == ".bvh":
-            captures = [capture for _, capture in _people(data, 0)]
-            if len(data) > 1 or len(captures) != 1:
+            people = [capture for _, capture in captures(data, 0)]
+            if len(data) > 1 or len(people) != 1:
                 raise ValueError("a BVH file holds one clip of one person: give --out a folder")
-            write_text(out, bvh_text(captures[0]))
+            write_text(out, bvh_text(people[0]))
         else:
-            {".npz": write_npz, ".npy": write_npy, "": _write_bvh_folder}[suffix](out, data)
+            {".npz": write_npz, ".npy": write_npy, "": write_bvh_folder}[suffix](out, data)
     frames, joints, channels = data.shape
     terminal.say(
         f"Wrote {out}: {len(data)} clips, {frames} frames, {joints} joints, {channels} channels"
     )
-
-
-def _write_bvh_folder(out: Path, data: Dataset) -> None:
-    for row in range(len(data)):
-        folder = out / safe_name(data.classes[data.labels[row]])
-        folder.mkdir(parents=True, exist_ok=True)
-        for person, capture in _people(data, row):
-            name = safe_name(data.names[row]) + (f".person{person + 1}" if person else "")
-            while (
-                file := folder / f"{name}.bvh"
-            ).exists():  # two names that differ only in odd characters
-                name += "_"
-            write_text(file, bvh_text(capture))
-
-
-def _people(data: Dataset, row: int) -> Iterator[tuple[int, Capture]]:
-    """Each person who is in a clip, without its padding. In 2-D, z is 0."""
-    (positions,), (mask,) = data.take(np.array([row]))
-    used = np.flatnonzero(mask.any((1, 2)) | positions.any((1, 2)))
-    dims = dims_of(mask)
-    positions = np.pad(
-        positions[: used.max(initial=0) + 1, :, :dims], ((0, 0), (0, 0), (0, 3 - dims))
-    )
-    for person in range(len(data.skeleton.roots)):
-        own = np.flatnonzero(data.skeleton.person == person)
-        if positions[:, own].any():
-            parents = tuple(
-                -1 if (p := data.skeleton.parents[j]) < 0 else int(np.searchsorted(own, p))
-                for j in own
-            )
-            yield (
-                person,
-                Capture(positions[:, own], parents, tuple(data.joints[j] for j in own), data.fps),
-            )

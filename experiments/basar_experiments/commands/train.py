@@ -12,6 +12,7 @@ from absl import flags
 import basar_jax
 from basar_experiments.commands import data_flags
 from basar_experiments.data import Dataset
+from basar_experiments.data.repeats import repeated
 from basar_experiments.messages import terminal
 from basar_experiments.messages.errors import naming
 from basar_experiments.storage.files import replacing
@@ -75,7 +76,7 @@ def train_and_save(
         with terminal.progress_bar(f"training {network}", recipe.steps(len(rows))) as update:
             weights = train(
                 config,
-                lambda part: data.take(rows[part]).positions,
+                lambda part: repeated(data, rows[part]),
                 data.labels[rows],
                 recipe,
                 update,
@@ -96,6 +97,6 @@ def train_and_save(
     right = 0
     for at in range(0, len(tested), recipe.batch):
         part = tested[at : at + recipe.batch]
-        labels = predict(model, data.take(np.resize(part, recipe.batch)).positions)
+        labels = predict(model, repeated(data, np.resize(part, recipe.batch)))
         right += int((np.asarray(labels)[: len(part)] == data.labels[part]).sum())
     terminal.say(f"{name} accuracy: {right / len(tested):.1%} of {len(tested)} clips")

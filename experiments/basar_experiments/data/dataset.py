@@ -1,20 +1,22 @@
 """A data set in the project's layout, whatever file it came from."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
+from basar_experiments.data.labels import split_named
 from basar_kinematics import Skeleton
 from basar_kinematics.manifold import dims_of
 
 Rows = Int[np.ndarray, "rows"]
+Direction = tuple[float, float, float]
 
-MAX_CLASSES = 100_000
+Y_UP, Z_UP, IMAGE_UP = (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (0.0, -1.0, 0.0)
 
 
 class Clips(NamedTuple):
@@ -35,6 +37,14 @@ class Dataset:
         files: The files that it came from.
         prepared: The network whose preparation the positions have already had, if any.
         dropped: The name of each clip that was left out, with the reason.
+        channels: What the channels mean: "xyz", "xy" or "xyc", where c is a confidence.
+        assumed: "skeleton" or "channels", where the format left it open and no option said.
+        repeats: "people" if a lone actor was stored in both slots, and "frames" if clips were
+            looped. The positions hold the motion once, with zeros in place of the repeats.
+        protocol: The NTU protocol that chose the splits, if one did.
+        up: The direction of up, where the format tells it.
+        success: For a run's motions, which of them fooled the victim.
+        warnings: What the reader noticed and the user should know.
     """
 
     read: Callable[[Rows], Clips]
@@ -49,6 +59,49 @@ class Dataset:
     fps: float | None = None
     prepared: str = ""
     dropped: dict[str, str] = field(default_factory=dict)
+    channels: str = "xyz"
+    assumed: tuple[str, ...] = ()
+    repeats: tuple[str, ...] = ()
+    protocol: str | None = None
+    up: Direction | None = None
+    success: Bool[np.ndarray, "clips"] | None = None
+    warnings: tuple[str, ...] = ()
+
+    @staticmethod
+    def from_arrays(
+        positions: Any,
+        labels: Any,
+        *,
+        skeleton: str | Path | Iterable[int] | Skeleton | None = None,
+        channels: str | None = None,
+        layout: str | None = None,
+        mask: Any = None,
+        names: Sequence[str] | None = None,
+        split: Sequence[str] | str | None = None,
+        classes: Sequence[str] | str | Path | None = None,
+        fps: float | None = None,
+        up: Direction | None = None,
+    ) -> "Dataset":
+        """A data set from arrays in memory, with the same defaults and checks as a file gets.
+
+        Args:
+            positions: An array `(clips, frames, joints, channels)`, or a list of clips of any
+                lengths. A missing joint is NaN or zeros.
+            labels: Each clip's class, as a number from 0, a name or a one-hot row.
+            skeleton: A built-in name such as "coco17", a skeleton file, parents or a `Skeleton`.
+            channels: "xyz", "xy" or "xyc", where c is a confidence.
+            layout: The order of the axes, such as "NCTVM" or "NT(MVC)", if it is not "NTVC".
+            mask: True where an entry may move: an array, or a list with one for each clip.
+            names: A different name for each clip. By default they are numbered.
+            split: Each clip's split, such as "train" or "test", or one for them all.
+            classes: The classes' names in the order of their numbers, or a file of them.
+            fps: Frames per second.
+            up: The direction of up, such as `(0, 1, 0)`.
+        """
+        from basar_experiments.data.in_memory import from_arrays  # which builds on this module
+
+        about = {"names": names, "split": split, "fps": fps, "up": up}
+        return from_arrays(positions, labels, mask, skeleton, channels, layout, classes, about)
 
     def __post_init__(self) -> None:
         if not len(self):
@@ -80,16 +133,37 @@ class Dataset:
         known = sorted(set(self.split.tolist()) - {""})
         if split == "all" or not known:
             return np.arange(len(self))
-        if split not in known:
+        named = split_named(split)
+        if named == "val" and named not in known:  # with no test split, val was read as that
+            named = "test"
+        if named not in known:
             raise ValueError(
                 f"the data has no split {split!r}: choose from {', '.join(known)}, all"
             )
-        return np.flatnonzero(self.split == split)
+        return np.flatnonzero(self.split == named)
+
+    def without(self, reasons: dict[int, str]) -> "Dataset":
+        """The data less some rows, each listed in `dropped` with its reason."""
+        kept = np.delete(np.arange(len(self)), list(reasons))
+        return replace(
+            self,
+            read=lambda rows: self.read(kept[rows]),
+            labels=self.labels[kept],
+            names=self.names[kept],
+            split=self.split[kept],
+            success=None if self.success is None else self.success[kept],
+            dropped=self.dropped | {str(self.names[row]): why for row, why in reasons.items()},
+        )
 
     @property
     def training_rows(self) -> Rows:
         """The training split, or every clip where there is none."""
         return self.rows_of("train" if "train" in self.split else "all")
+
+
+def spread(count: int, most: int) -> Rows:
+    """Up to `most` rows, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
 def refuse_nan(positions: np.ndarray, names: np.ndarray) -> None:
@@ -99,27 +173,6 @@ def refuse_nan(positions: np.ndarray, names: np.ndarray) -> None:
             raise ValueError(
                 f"clip {str(name)!r} has a NaN or infinite position at frame {frame}, joint {joint}"
             )
-
-
-def numbered(count: int, prefix: str = "") -> tuple[str, ...]:
-    return tuple(f"{prefix}{i}" for i in range(count))
-
-
-def class_numbers(labels: np.ndarray) -> tuple[str, ...]:
-    """Names for classes that have none."""
-    count = int(labels.max(initial=0)) + 1
-    if count > MAX_CLASSES:
-        raise ValueError(f"there is a label {count - 1}, but the limit is {MAX_CLASSES} classes")
-    return numbered(count)
-
-
-def people_present(
-    positions: Float[np.ndarray, "clips frames joints channels"], skeleton: Skeleton
-) -> Bool[np.ndarray, "clips frames joints channels"]:
-    """A mask that freezes each person in the frames where they are all zeros."""
-    filled = np.asarray(positions.any(-1))
-    there = [filled[..., skeleton.person == p].any(-1) for p in range(len(skeleton.roots))]
-    return np.stack(there, -1)[..., skeleton.person, None].repeat(positions.shape[-1], -1)
 
 
 def body_sizes(

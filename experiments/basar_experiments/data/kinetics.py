@@ -1,16 +1,19 @@
 """Kinetics-skeleton: one JSON file of OpenPose key points for each clip."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from basar_experiments.data.dataset import MAX_CLASSES, Dataset
+from basar_experiments.data.dataset import IMAGE_UP, Dataset
+from basar_experiments.data.labels import MAX_CLASSES, split_named
+from basar_experiments.data.options import Options, Source
 from basar_experiments.data.ragged import Entry, Take, clip_names, from_people, gather
 from basar_experiments.messages.errors import describe
 from basar_experiments.storage.files import read_json
+from basar_kinematics.formats.text import LARGEST
 from basar_kinematics.skeletons import OPENPOSE
 
 FRAMES, PEOPLE, CANDIDATES, FPS = 300, 2, 5, 30.0
@@ -18,16 +21,16 @@ MAX_FRAME_INDEX = 100_000
 LABELS = "_label.json"
 
 
-def read_kinetics_files(files: Sequence[Path], root: Path) -> Dataset:
+def read_kinetics_files(source: Source, options: Options) -> Dataset:
     """Labels come from `FOLDER_label.json` beside a folder, or else from each clip's own file."""
-    clips = [file for file in files if not file.name.lower().endswith(LABELS)]
+    clips = [file for file in source.files if not file.name.lower().endswith(LABELS)]
     tables = {
         folder: folder.resolve().with_name(folder.resolve().name + LABELS)
         for folder in {file.parent for file in clips}
     }
     listed = {folder: read_json(table) for folder, table in tables.items() if table.is_file()}
     entries, dropped, names = [], {}, {}
-    for file, name in zip(clips, clip_names(clips, root), strict=True):
+    for file, name in zip(clips, clip_names(source._replace(files=clips)), strict=True):
         try:
             table = listed.get(file.parent)
             about = (
@@ -50,15 +53,13 @@ def read_kinetics_files(files: Sequence[Path], root: Path) -> Dataset:
             continue
         label = int(about["label_index"])
         names[label] = str(about.get("label", label))
-        ending = file.resolve().parent.name.lower().rpartition("_")[2]
-        split = {"train": "train", "val": "test", "test": "test"}.get(ending, "")
+        split = split_named(file.resolve().parent.name.rpartition("_")[2]) or ""
         entries.append(Entry(name, label, split, partial(read_kinetics, file)))
     if not entries and not dropped:
         raise ValueError("it holds labels, but no clips")
     classes = [names.get(n, str(n)) for n in range(max(names, default=0) + 1)]
-    return gather(
-        entries, (*clips, *sorted(tables[folder] for folder in listed)), FRAMES, classes, dropped
-    )
+    files = *clips, *sorted(tables[folder] for folder in listed)
+    return replace(gather(entries, files, FRAMES, classes, dropped), up=IMAGE_UP)
 
 
 def read_kinetics(path: Path) -> Take:
@@ -85,7 +86,9 @@ def read_kinetics(path: Path) -> Take:
     clip = np.zeros((max(frames, default=0) + 1, PEOPLE, len(OPENPOSE.joints), 3), np.float32)
     for index, people in frames.items():
         clip[index] = people
-    return from_people(clip, OPENPOSE, image=True, fps=FPS)
+    if not clip.any() and any(entry["skeleton"] for entry in content["data"]):
+        raise ValueError(f"{path}: every score is 0, so there is nobody in it")
+    return from_people(clip, OPENPOSE, "xyc", FPS)
 
 
 def _whole(value: Any, most: int) -> bool:
@@ -97,13 +100,10 @@ def _people(skeletons: list[Any]) -> np.ndarray:
     found = np.zeros((CANDIDATES, joints, 3))
     for person, skeleton in zip(found, skeletons, strict=False):
         pose, score = np.array(skeleton["pose"], float), np.array(skeleton["score"], float)
-        if (
-            pose.shape != (2 * joints,)
-            or score.shape != (joints,)
-            or not np.abs(np.r_[pose, score]).max() < 1e15
-        ):
-            raise ValueError(
-                f"a person needs {2 * joints} finite numbers in pose and {joints} in score"
-            )
-        person[:] = np.c_[pose.reshape(joints, 2), score] * (score != 0)[:, None]
+        if pose.shape != (2 * joints,) or score.shape != (joints,):
+            raise ValueError(f"a person needs {2 * joints} numbers in pose and {joints} in score")
+        person[:, :2], person[:, 2] = pose.reshape(joints, 2), score
+    found[np.isnan(found).any(-1) | (found[..., 2] == 0)] = 0
+    if np.abs(found).max() >= LARGEST:
+        raise ValueError("a person has a value that is infinite or too large")
     return found[np.argsort(-found[..., 2].sum(1), kind="stable")[:PEOPLE]]

@@ -2,33 +2,45 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from basar_experiments.data.dataset import Dataset
-from basar_experiments.data.ragged import UNLABELLED, Entry, Take, clip_names, gather
+from basar_experiments.data.dataset import Y_UP, Dataset
+from basar_experiments.data.options import Options, Source, visible_files
+from basar_experiments.data.ragged import (
+    Entry,
+    Take,
+    by_folder,
+    clip_names,
+    gather,
+    without_strays,
+)
 from basar_kinematics.formats import Capture, read_amc, read_asf, read_bvh
+from basar_kinematics.skeletons import NamedSkeleton
 
 HDM05_NAME = re.compile(r"HDM_([a-z]{2})_([a-z].*)_\d+_(\d+)", re.IGNORECASE)
 HDM05_TEST_ACTORS = ("mm", "tr")
-SPLIT_FOLDERS = {"train": "train", "test": "test", "val": "val"}
 
 
-def read_bvh_files(files: Sequence[Path], root: Path) -> Dataset:
-    return _by_folder(files, root, read_bvh, ())
+def read_bvh_files(source: Source, options: Options) -> Dataset:
+    warnings: list[str] = []
+    data = _gather(source, options, partial(read_bvh, warn=warnings.append), ())
+    return replace(data, warnings=(*data.warnings, *warnings))
 
 
-def read_amc_files(files: Sequence[Path], root: Path, skeletons: Sequence[Path]) -> Dataset:
+def read_amc_files(source: Source, options: Options) -> Dataset:
     asf = cache(read_asf)
+    skeletons = visible_files(source.root, deep=source.is_folder).get(".asf", [])
 
     def read(file: Path) -> Capture:
         named = HDM05_NAME.fullmatch(file.stem)
         capture = read_amc(file, asf(_skeleton_of(file, skeletons)))
         return capture._replace(fps=float(named[3]) or None) if named else capture
 
-    return _by_folder(files, root, read, skeletons)
+    return replace(_gather(source, options, read, skeletons), up=Y_UP)
 
 
 def _skeleton_of(file: Path, skeletons: Sequence[Path]) -> Path:
@@ -50,34 +62,23 @@ def _skeleton_of(file: Path, skeletons: Sequence[Path]) -> Path:
     )
 
 
-def _by_folder(
-    files: Sequence[Path], root: Path, read: Callable[[Path], Capture], others: Sequence[Path]
+def _gather(
+    source: Source, options: Options, read: Callable[[Path], Capture], others: Sequence[Path]
 ) -> Dataset:
     """Classes come from HDM05's names, or else from sub-folders, perhaps of train/ and test/."""
 
     def load(file: Path) -> Take:
         positions, parents, joints, fps = read(file)
-        return Take(
-            positions.astype(np.float32),
-            np.broadcast_to(True, positions.shape),
-            parents,
-            joints,
-            fps,
-        )
+        mask = np.broadcast_to(True, positions.shape)
+        return Take(positions.astype(np.float32), mask, NamedSkeleton(joints, parents), "xyz", fps)
 
     entries = []
-    for file, name in zip(files, clip_names(files, root), strict=True):
-        folders = file.relative_to(root).parts[:-1]
-        split = SPLIT_FOLDERS.get(folders[0].lower(), "") if folders else ""
-        label = (*folders[bool(split) :], UNLABELLED)[0]
+    for file, name, (label, split) in zip(
+        source.files, clip_names(source), by_folder(source.folders), strict=True
+    ):
         if named := HDM05_NAME.fullmatch(file.stem):
             label = named[2]
             split = split or ("test" if named[1].lower() in HDM05_TEST_ACTORS else "train")
         entries.append(Entry(name, label, split, partial(load, file)))
-    labelled = [entry for entry in entries if entry.label != UNLABELLED] or entries
-    strays = {entry.name for entry in entries} - {entry.name for entry in labelled}
-    return gather(
-        labelled,
-        (*files, *others),
-        dropped=dict.fromkeys(sorted(strays), "it is in no class's folder"),
-    )
+    labelled, strays = without_strays(entries)
+    return gather(labelled, (*source.files, *others), 0, options.classes, strays)

@@ -1,21 +1,22 @@
 """NTU RGB+D 60 and 120: `.skeleton` files, and the standard splits."""
 
-import re
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from basar_experiments.data.dataset import Dataset
-from basar_experiments.data.ragged import Entry, Take, clip_names, from_people, gather
-from basar_kinematics.formats.text import MAX_FRAMES, count_of, numbers, reading
+from basar_experiments.data.bodies import CHOICES, JOINTS, Pose, by_motion
+from basar_experiments.data.dataset import Y_UP, Dataset
+from basar_experiments.data.labels import UNLABELLED
+from basar_experiments.data.ntu_classes import CLIP_NAME, ntu_classes
+from basar_experiments.data.options import Options, Source
+from basar_experiments.data.ragged import Entry, Take, clip_names, gather
+from basar_kinematics.formats.text import LARGEST, MAX_FRAMES, Lines, count_of, numbers, reading
 from basar_kinematics.skeletons import NTU
 
-NAME = re.compile(r"S(\d{3})C(\d{3})P(\d{3})R(\d{3})A(\d{3})", re.IGNORECASE)
-FRAMES, PEOPLE, FPS = 300, 2, 30.0
+FRAMES, FPS = 300, 30.0
 MAX_BODIES = 100
-SMALL_FILE = 4096  # bytes: a file with no body in any frame is smaller than this
 PROTOCOLS = ("xsub", "xview", "xset")
 TRAINING_PERFORMERS = {
     *(1, 2, 4, 5, 8, 9, *range(13, 20), 25, 27, 28, 31, 34, 35, 38),
@@ -24,61 +25,64 @@ TRAINING_PERFORMERS = {
 }
 
 
-def read_skeleton_files(files: Sequence[Path], root: Path, protocol: str) -> Dataset:
-    entries, dropped = [], {}
-    for file, name in zip(files, clip_names(files, root), strict=True):
-        named = NAME.search(file.stem)
+def read_skeleton_files(source: Source, options: Options) -> Dataset:
+    files, entries, dropped = source.files, [], {}
+    for file, name in zip(files, clip_names(source), strict=True):
+        named, load = CLIP_NAME.search(file.stem), partial(read_skeleton, file, options.network)
         if named is None and len(files) == 1:
-            entries.append(Entry(name, 0, "", partial(read_skeleton, file)))
-        elif named is None or int(named[5]) == 0:
+            return replace(gather([Entry(name, UNLABELLED, "", load)], files), up=Y_UP)
+        if named is None or int(named[5]) == 0:
             dropped[name] = "its name is not like S001C002P003R002A013, so it has no class"
-        elif len(files) > 1 and file.stat().st_size < SMALL_FILE and _is_empty(file):
-            dropped[name] = "there is nobody in it"
-        else:
-            setup, camera, performer, _, action = map(int, named.groups())
-            trains = {
-                "xsub": performer in TRAINING_PERFORMERS,
-                "xview": camera != 1,
-                "xset": setup % 2 == 0,
-            }
-            entries.append(
-                Entry(
-                    name,
-                    action - 1,
-                    "train" if trains[protocol] else "test",
-                    partial(read_skeleton, file),
-                )
-            )
+            continue
+        setup, camera, performer, _, action = map(int, named.groups())
+        trains = {
+            "xsub": performer in TRAINING_PERFORMERS,
+            "xview": camera != 1,
+            "xset": setup % 2 == 0,
+        }
+        entries.append(
+            Entry(name, action - 1, "train" if trains[options.protocol] else "test", load)
+        )
     count = max((int(entry.label) + 1 for entry in entries), default=0)
-    return gather(entries, files, FRAMES, [f"A{n + 1:03}" for n in range(count)], dropped)
+    data = gather(entries, files, FRAMES, ntu_classes(count), dropped)
+    return replace(data, protocol=options.protocol, up=Y_UP)
 
 
-def _is_empty(file: Path) -> bool:
-    return set(file.read_bytes().split()[1:]) == {b"0"}
-
-
-def read_skeleton(path: Path) -> Take:
-    """Each frame's first two bodies in file order, as ST-GCN takes them, in camera coordinates."""
-    joints, frames = len(NTU.joints), []
+def read_skeleton(path: Path, network: str = "") -> Take:
+    """Two bodies in camera coordinates, chosen as that network's own script does."""
+    frames = []
     with reading(path) as lines:
         count = count_of(lines.expect("the frame count"), "the frame count", MAX_FRAMES)
         for frame in range(count):
             where = f"the end of frame {frame + 1} of {count}"
-            bodies = np.zeros((PEOPLE, joints, 3), np.float32)
-            for body in range(count_of(lines.expect(where), "the body count", MAX_BODIES)):
-                if len(lines.expect(where)) != 10:
-                    raise ValueError("a body begins with a line of 10 fields")
-                if count_of(lines.expect(where), "the joint count", joints) != joints:
-                    raise ValueError(f"a body has {joints} joints")
-                for joint in range(joints):
-                    if len(words := lines.expect(where)) != 12:
-                        raise ValueError(f"a joint needs 12 fields, but has {len(words)}")
-                    # The tracker writes NaN for a joint that it lost.
-                    if body < PEOPLE and not any("nan" in word.lower() for word in words[:3]):
-                        bodies[body, joint] = numbers(words[:3], 3, "a joint")
-            frames.append(bodies)
+            bodies = count_of(lines.expect(where), "the body count", MAX_BODIES)
+            frames.append([_body(lines, where) for _ in range(bodies)])
         if next(lines, None) is not None:
             raise ValueError(f"there are more frames than the {count} that the first line states")
         if not frames:
             raise ValueError("there are no frames")
-    return from_people(np.array(frames), NTU, image=False, fps=FPS)
+    x = CHOICES.get(network, by_motion)(frames).astype(np.float32)
+    positions = x.reshape(len(x), -1, 3)
+    return Take(positions, positions.any(-1, keepdims=True).repeat(3, -1), NTU, "xyz", FPS)
+
+
+def _body(lines: Lines, where: str) -> tuple[str, Pose]:
+    if len(about := lines.expect(where)) != 10:
+        raise ValueError("a body begins with a line of 10 fields")
+    if count_of(lines.expect(where), "the joint count", JOINTS) != JOINTS:
+        raise ValueError(f"a body has {JOINTS} joints")
+    return about[0], np.array([_joint(lines.expect(where)) for _ in range(JOINTS)])
+
+
+def _joint(words: list[str]) -> tuple[float, ...]:
+    if len(words) != 12:
+        raise ValueError(f"a joint needs 12 fields, but has {len(words)}")
+    try:  # the data set has 10⁸ of these lines, and plain floats read them several times faster
+        x, y, z = float(words[0]), float(words[1]), float(words[2])
+        if abs(x) + abs(y) + abs(z) < LARGEST:
+            return x, y, z
+    except ValueError:
+        pass
+    if any("nan" in word.lower() for word in words[:3]):  # the tracker lost this joint
+        return 0.0, 0.0, 0.0
+    return tuple(numbers(words[:3], 3, "a joint"))

@@ -30,11 +30,19 @@ class _Array(np.ndarray):
 
 
 def _from_buffer(
-    content: bytes | str, kind: _Dtype, shape: tuple[int, ...], order: Any
+    content: bytes | str,
+    kind: _Dtype,
+    shape: tuple[int, ...],
+    order: Any,
+    axes: tuple[int, ...] | None = None,
 ) -> np.ndarray:
+    """Protocol 5 stores a transposed array as it lies in memory, with the order of its `axes`."""
     if type(kind) is not _Dtype or not isinstance(kind.dtype, np.dtype):
         raise ValueError("an array's type is malformed")
-    return np.frombuffer(_bytes(content), kind.dtype).reshape(shape, order=order)
+    values = np.frombuffer(_bytes(content), kind.dtype)
+    if order == "K" and axes is not None:
+        return values.reshape(shape).transpose(axes)
+    return values.reshape(shape, order=order)
 
 
 def _bytes(content: Any = b"", *_: Any) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Float
 
-from basar_experiments.data.dataset import Clips, Dataset
+from basar_experiments.data.dataset import Y_UP, Clips, Dataset
 from basar_kinematics import Skeleton
 from basar_kinematics.formats.capture import chained
 
@@ -104,6 +104,7 @@ def make_dataset(per_class: int = 40, frames: int = 40, seed: int = 0) -> Datase
         classes=classes,
         joints=joints,
         fps=frames / 2,
+        up=Y_UP,
     )
 
 

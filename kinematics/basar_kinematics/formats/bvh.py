@@ -1,6 +1,8 @@
 """Read BVH. Rotations are intrinsic, in the channels' order; position channels replace OFFSET."""
 
+import warnings
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,8 +26,8 @@ class _Joint:
     first: int = 0  # its first column in a frame
 
 
-def read_bvh(path: str | Path) -> Capture:
-    """The joints of a BVH file, without its End Sites."""
+def read_bvh(path: str | Path, warn: Callable[[str], object] = warnings.warn) -> Capture:
+    """The joints of a BVH file, without its End Sites. `warn` is told of rows that are left out."""
     with reading(path) as lines:
         joints = _hierarchy(lines)
         frames = count_of(_field(lines, "frames"), "the frame count", most_frames(len(joints)))
@@ -38,7 +40,11 @@ def read_bvh(path: str | Path) -> Capture:
             for i in range(frames)
         ]
         if next(lines, None) is not None:
-            raise ValueError(f"there are more frames than the {frames} that the header states")
+            line, extra = lines.number, 1 + sum(1 for _ in lines)
+            warn(
+                f"{path}, line {line}: the header states {frames} frames, but there are "
+                f"{frames + extra} rows; from row {frames + 1} on they are left out"
+            )
     parents, names = tuple(joint.parent for joint in joints), tuple(joint.name for joint in joints)
     return Capture(
         _positions(joints, np.array(rows)),

@@ -56,6 +56,11 @@ def bvh_text(capture: Capture) -> str:
     return "\n".join([*head, *motion, *map(_row, np.hstack(columns))]) + "\n"
 
 
+def depth_first(parents: tuple[int, ...]) -> list[int]:
+    """One person's joints, in the order that their BVH file has them."""
+    return [joint for joint, _, entering in _walk(np.array(parents)) if entering]
+
+
 def _walk(parents: np.ndarray) -> Iterator[tuple[int, int, bool]]:
     """Each joint with its depth, on entering it and on leaving it."""
     stack = [(int(np.argmin(parents)), 0, True)]

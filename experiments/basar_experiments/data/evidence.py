@@ -1,0 +1,137 @@
+"""Apply what the user said about a data set, and check against the data what nobody said."""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Float
+
+from basar_experiments.data.dataset import IMAGE_UP, Clips, Dataset, Rows, spread
+from basar_experiments.data.labels import numbered, renamed
+from basar_experiments.data.options import Options, crowd
+from basar_kinematics import Skeleton
+from basar_kinematics.masks import CHANNELS, third_channel
+from basar_kinematics.skeletons import BUILT_IN
+
+CLIPS, POSES, VALUES = 32, 64, 2**23  # the sample: clips, poses of each, and numbers in all
+NOISE = 1e-3  # as a share of the body's size: a smaller change of length shows nothing
+
+
+def settled(data: Dataset, options: Options) -> Dataset:
+    """The data with the options applied. It stops if the data contradicts what was assumed."""
+    if options.skeleton:
+        joints, parents = crowd(options.skeleton, data.shape[1])
+        names = data.joints if joints == numbered(len(joints)) else joints
+        data = replace(data, skeleton=Skeleton(parents), joints=names)
+    if (channels := options.channels_for(data.shape[2], data.channels)) != data.channels:
+        data = _with_channels(data, channels)
+    if options.classes:
+        labels = renamed(data.labels, data.classes, options.classes)
+        data = replace(data, labels=labels, classes=options.classes)
+    said = {"skeleton": options.skeleton, "channels": options.channels or data.shape[2] == 2}
+    data = replace(data, assumed=tuple(what for what in data.assumed if not said[what]))
+    if data.channels == "xyc" and data.up is None:
+        data = replace(data, up=IMAGE_UP)
+    return _checked(data) if data.assumed else data
+
+
+def skeleton_name(skeleton: Skeleton) -> str | None:
+    """The built-in skeleton that each person has, if there is one."""
+    first = skeleton.parents[: len(skeleton) // len(skeleton.roots)]
+    return next((name for name, known in BUILT_IN.items() if known.parents == first), None)
+
+
+def _with_channels(data: Dataset, channels: str) -> Dataset:
+    def read(rows: Rows) -> Clips:
+        positions, mask = data.read(rows)
+        there = mask[..., :1] & (positions[..., 2:3] != 0 if channels == "xyc" else True)
+        return Clips(positions, there & (np.arange(data.shape[2]) < CHANNELS[channels]))
+
+    return replace(data, read=read, channels=channels, up=None)
+
+
+def _checked(data: Dataset) -> Dataset:
+    rows = spread(len(data), min(CLIPS, max(1, VALUES // int(np.prod(data.shape)))))
+    x, channels, faults, flags = data.take(rows).positions, data.channels, [], []
+    if "channels" in data.assumed:
+        third = third_channel(data.skeleton, x)
+        if (channels, third) in (("xyz", "confidence"), ("xyc", "depth")):
+            usual, channels = channels, "xyc" if channels == "xyz" else "xyz"
+            faults.append(
+                "its third channel behaves like "
+                + ("a confidence, not like depth" if usual == "xyz" else "depth, not a confidence")
+            )
+            flags.append(f"--channels={channels} (or {usual}, if it is that after all)")
+    if "skeleton" in data.assumed and (rival := _better_tree(data.skeleton, x, channels)):
+        usual = skeleton_name(data.skeleton) or "FILE"
+        faults.append(
+            f"its bones keep their lengths better on {'another tree' if rival == 'FILE' else rival}"
+            f" than on {usual}, the usual skeleton of that size"
+        )
+        flags.append(f"--skeleton={rival} (or {usual}, if it is that after all)")
+    if faults:
+        raise ValueError(f"{', and '.join(faults)}: give {' and '.join(flags)}")
+    return data
+
+
+def _better_tree(
+    skeleton: Skeleton, x: Float[np.ndarray, "clips frames joints channels"], channels: str
+) -> str | None:
+    """A built-in skeleton that fits clearly better, or "FILE" if only some other tree does."""
+    joints = len(skeleton) // len(skeleton.roots)
+    bodies = x.reshape(*x.shape[:2], -1, joints, x.shape[3]).swapaxes(1, 2)
+    change, length, poses, clips = _pair_changes(bodies.reshape(-1, *bodies.shape[2:]), channels)
+    if not poses:
+        return None
+
+    # A bone is false if a chain of far steadier pairs joins its ends. `chain` is the change of
+    # the least steady pair on the best chain.
+    chain = change.copy()
+    for via in range(joints):
+        chain = np.minimum(chain, np.maximum(chain[:, via, None], chain[via]))
+    # Both margins are wider for a small sample, which can favour any pair by chance.
+    false = change > np.maximum((2.5 + 8 / np.sqrt(clips)) * chain + 2 * NOISE, 0.02 * length)
+    margin = 1.25 + 2 / np.sqrt(poses)
+
+    def bones(parents: tuple[int, ...]) -> set[tuple[int, int]]:
+        pairs = ((min(j, p), max(j, p)) for j, p in enumerate(parents) if p >= 0)
+        return {pair for pair in pairs if np.isfinite(change[pair])}
+
+    def mean(pairs: set[tuple[int, int]]) -> float:
+        return float(np.mean([change[pair] for pair in pairs])) + NOISE
+
+    def is_wrong(pairs: set[tuple[int, int]]) -> bool:
+        """True trees have some bones that are not rigid, as COCO's from nose to shoulder."""
+        return 3 * sum(false[pair] for pair in pairs) >= joints - 1
+
+    ours = bones(skeleton.parents[:joints])
+    for name, rival in BUILT_IN.items():
+        theirs = bones(rival.parents) if len(rival.parents) == joints else ours
+        if ours - theirs and theirs - ours and mean(ours - theirs) > margin * mean(theirs - ours):
+            return "FILE" if is_wrong(theirs) else name
+    return "FILE" if is_wrong(ours) else None
+
+
+def _pair_changes(
+    bodies: Float[np.ndarray, "bodies frames joints channels"], channels: str
+) -> tuple[Float[np.ndarray, "joints joints"], Float[np.ndarray, "joints joints"], int, int]:
+    """How far each pair's distance strays from its mean in a clip, and that mean.
+
+    Both are shares of the body's size, and infinite for a pair that is never seen. The numbers of
+    poses and of bodies that were measured follow.
+    """
+    sums, poses = np.zeros((3, bodies.shape[2], bodies.shape[2])), []
+    for body in bodies:
+        seen = body[..., 2] != 0 if channels == "xyc" else body[..., : CHANNELS[channels]].any(-1)
+        used = np.flatnonzero(seen.sum(1) > 1)
+        used = used[spread(len(used), POSES)]
+        points, seen = body[used, :, : CHANNELS[channels]].astype(float), seen[used]
+        both = seen[:, None] & seen[..., None]
+        both &= both.sum(0) > 3
+        distances = np.linalg.norm(points[:, None] - points[:, :, None], axis=-1) * both
+        mean = distances.sum(0) / np.maximum(both.sum(0), 1)
+        if size := mean.max():
+            strays = np.abs(distances - mean) * both
+            sums += [strays.sum(0) / size, distances.sum(0) / size, both.sum(0)]
+            poses.append(len(used))
+    change, length = np.divide(sums[:2], sums[2], np.full_like(sums[:2], np.inf), where=sums[2] > 0)
+    return change, length, sum(poses), len(poses)

@@ -1,0 +1,86 @@
+"""`Dataset.from_arrays`: arrays, or lists of clips of any lengths."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from basar_experiments.data.arrays import arranged, check_size, stacked
+from basar_experiments.data.dataset import Dataset
+from basar_experiments.data.evidence import settled
+from basar_experiments.data.options import Options, read_classes, read_skeleton_option
+from basar_experiments.data.repeats import without_repeats
+from basar_experiments.messages.errors import naming
+from basar_kinematics.masks import mask_axes
+
+
+def from_arrays(
+    positions: Any,
+    labels: Any,
+    mask: Any,
+    skeleton: Any,
+    channels: str | None,
+    layout: str | None,
+    classes: Any,
+    about: Mapping[str, Any],
+) -> Dataset:
+    try:
+        options = Options(
+            skeleton=None if skeleton is None else read_skeleton_option(skeleton),
+            channels=channels,
+            layout=layout or "NTVC",
+            classes=() if classes is None else read_classes(classes),
+        )
+        listed = isinstance(positions, list | tuple) or getattr(positions, "dtype", "") == "O"
+        x, moves = (_padded if listed else _whole)(positions, mask, options)
+        data = settled(stacked(x.__getitem__, len(x), labels, options, about, mask=moves), options)
+        return data if listed or mask is not None else without_repeats(data, x.__getitem__)
+    except ValueError as error:  # the checks name flags, which are keywords here
+        text = re.sub(r"--(?:data_)?(\w+)=([\w()]+)", r'\1="\2"', str(error))
+        raise ValueError(re.sub(r"--(?:data_)?(\w+)=?", r"\1=", text)) from error
+
+
+def _whole(positions: Any, mask: Any, options: Options) -> tuple[np.ndarray, Any]:
+    """The positions as (N, T, M, V, C). A mask of their shape is in their layout."""
+    layout = str(options.layout)
+    x = arranged(np.asarray(positions), layout, options)
+    if mask is not None and np.shape(mask) == np.shape(positions):
+        mask = arranged(np.asarray(mask), layout, options).reshape(*x.shape[:2], -1, x.shape[4])
+    return x, mask
+
+
+def _padded(positions: Any, masks: Any, options: Options) -> tuple[np.ndarray, Any]:
+    """Clips with any numbers of frames and people, padded with zeros to the most."""
+    if not len(positions):
+        raise ValueError("there are no clips")
+    if masks is not None and len(masks) != len(positions):
+        raise ValueError(f"there are {len(masks)} masks for {len(positions)} clips")
+    options = options._replace(layout=str(options.layout).upper().replace("N", ""))
+    clips = []
+    for i, clip in enumerate(positions):
+        with naming(f"clip {i}"):
+            mask = None if masks is None else masks[i]
+            (x,), mask = _whole(np.asarray(clip, np.float32), mask, options)
+            if clips and x.shape[2:] != clips[0][0].shape[2:]:
+                raise ValueError(
+                    f"its joints and channels are {x.shape[2:]}, but clip 0 has "
+                    f"{clips[0][0].shape[2:]}"
+                )
+            if mask is not None and np.ndim(mask) < 4:
+                own = 1, len(x), x.shape[1] * x.shape[2], x.shape[3]
+                mask = np.reshape(mask, mask_axes((1, *np.shape(mask)), own))
+            clips.append((x, mask))
+    frames, people, joints, width = np.max([x.shape for x, _ in clips], 0).tolist()
+    check_size(frames, people * joints)
+    padded = np.zeros((len(clips), frames, people, joints, width), np.float32)
+    for i, (x, _) in enumerate(clips):
+        padded[i, : len(x), : x.shape[1]] = x
+    if masks is None:
+        return padded, None
+    # The mask keeps the axes that were given, so that the defaults fill in the others.
+    _, _, by_joint, by_channel = np.max([mask.shape for _, mask in clips], 0).tolist()
+    moves = np.zeros((len(clips), frames, people * joints if by_joint > 1 else 1, by_channel))
+    for i, (x, mask) in enumerate(clips):
+        moves[i, : len(x), : x.shape[1] * joints] = mask[0]
+    return padded, moves
