@@ -44,9 +44,7 @@ def test_labels_as_people_save_them(tmp_path):
     np.save(tmp_path / "names.npy", np.array(list("abcabc"))[:, None])
     np.savetxt(tmp_path / "y.txt", LABELS)
     (tmp_path / "y.json").write_text(json.dumps(LABELS))
-    (tmp_path / "y.csv").write_bytes(
-        b'Label,\r\n"a, 1",\r\nb,\r\nc,\r\n"a, 1",\r\nb,\r\nc,'
-    )
+    (tmp_path / "y.csv").write_bytes(b'Label,\r\n"a, 1",\r\nb,\r\nc,\r\n"a, 1",\r\nb,\r\nc,')
     (tmp_path / "two.csv").write_text("".join(f"clip{i};{i % 3}\n" for i in range(6)))
     (tmp_path / "short.txt").write_text("0\n1\n")
 

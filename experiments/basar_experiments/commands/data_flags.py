@@ -39,7 +39,7 @@ def require(values: flags.FlagValues, *names: str) -> None:
 
 
 def read(values: flags.FlagValues, path: str) -> Dataset:
-    options = {name: values[name].value for name in OPTIONS}
+    options = {name: getattr(values, name) for name in OPTIONS}
     data = read_dataset(path, values.frames, values.protocol, **options)
     show_reading(data)
     return data

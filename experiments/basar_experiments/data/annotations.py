@@ -129,7 +129,7 @@ def _splits(lists: Any, protocol: str) -> tuple[dict[str, str], str | None]:
         raise ValueError(
             f"--protocol={protocol} is not among its splits: {', '.join(map(str, lists))}"
         )
-    splits = {}
+    splits: dict[str, str] = {}
     for key, names in own.items():
         # UCF101 and HMDB51 number their three folds. The first is the one that is reported.
         folded = key[-1:].isdecimal() and split_named(key[:-1])

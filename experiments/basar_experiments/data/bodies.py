@@ -47,7 +47,7 @@ def denoised(frames: Frames) -> Bodies:
     frames = [bodies for bodies in frames if bodies] or frames
     tracks = [Track(at[0] + np.arange(len(at)), poses) for at, poses in _tracks(frames)]
     tracks = [track for track in tracks if len(track.frames) > 11] or tracks
-    ranked = []
+    ranked: list[tuple[float, Track]] = []
     for number, track in enumerate(tracks):
         extent = np.ptp(track.poses, axis=1)
         noisy = extent[:, 0] > 0.8 * extent[:, 1]

@@ -89,7 +89,7 @@ def _better_tree(
     for via in range(joints):
         chain = np.minimum(chain, np.maximum(chain[:, via, None], chain[via]))
     # Both margins are wider for a small sample, which can favour any pair by chance.
-    false = change > np.maximum((2.5 + 8 / np.sqrt(clips)) * chain + 2 * NOISE, 0.02 * length)
+    false = change > np.maximum((1.5 + 5 / np.sqrt(clips)) * chain + 2 * NOISE, 0.02 * length)
     margin = 1.25 + 2 / np.sqrt(poses)
 
     def bones(parents: tuple[int, ...]) -> set[tuple[int, int]]:
@@ -126,7 +126,7 @@ def _pair_changes(
         used = used[spread(len(used), POSES)]
         points, seen = body[used, :, : CHANNELS[channels]].astype(float), seen[used]
         both = seen[:, None] & seen[..., None]
-        both &= both.sum(0) > 3
+        both &= both.sum(0) > max(3, len(used) / 2)  # a pair that is seldom seen seems steady
         distances = np.linalg.norm(points[:, None] - points[:, :, None], axis=-1) * both
         mean = distances.sum(0) / np.maximum(both.sum(0), 1)
         if size := mean.max():

@@ -57,7 +57,7 @@ def _padded(positions: Any, masks: Any, options: Options) -> tuple[np.ndarray, A
     if masks is not None and len(masks) != len(positions):
         raise ValueError(f"there are {len(masks)} masks for {len(positions)} clips")
     options = options._replace(layout=str(options.layout).upper().replace("N", ""))
-    clips = []
+    clips: list[tuple[np.ndarray, Any]] = []
     for i, clip in enumerate(positions):
         with naming(f"clip {i}"):
             mask = None if masks is None else masks[i]

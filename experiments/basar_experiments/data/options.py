@@ -115,7 +115,8 @@ def skeleton_in(content: Any) -> NamedSkeleton:
     if not isinstance(joints, list) or len(joints) != len(parents):
         raise ValueError(f"joints must be a list of {len(parents)} names, one for each parent")
     names = tuple(texts(joints))
-    number = {None: -1} | {name: i for i, name in enumerate(names)}
+    number: dict[Any, int] = {name: i for i, name in enumerate(names)}
+    number[None] = -1
     for joint, parent in enumerate(parents):
         whole = type(parent) is int or (type(parent) is float and parent.is_integer())
         if not whole and not (isinstance(parent, str | None) and parent in number):

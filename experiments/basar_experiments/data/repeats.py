@@ -81,9 +81,9 @@ def _bodies(data: Dataset, clip: np.ndarray, lazily: bool = False) -> Bodies:
 
 def _has_gap(clip: Bodies, repeats: tuple[str, ...]) -> bool:
     """Whether a clip may have zeros to fill. A few frames tell, so no huge array is read whole."""
-    first, middle, last = clip[[0, len(clip) // 2, -1]].any((2, 3))
+    first, middle, last = (clip[t].any((1, 2)) for t in (0, len(clip) // 2, -1))
     unlooped = "frames" in repeats and ((first | middle) & ~last).any()
-    return bool(unlooped or ("people" in repeats and not first[1]))
+    return bool(unlooped or ("people" in repeats and not clip[0, 1].any()))
 
 
 def _shows(clip: Bodies, kind: str) -> bool:
@@ -99,8 +99,8 @@ def _doubled(clip: Bodies) -> bool:
 
 def _period(body: Float[np.ndarray, "frames joints channels"]) -> int:
     """The fewest frames that give the whole body when they are looped. The last is not empty."""
-    filled = body.any((1, 2))
-    for length in np.flatnonzero((body[1:] == body[0]).all((1, 2)) & filled[:-1]) + 1:
+    filled = body[:-1].any((1, 2))
+    for length in np.flatnonzero((body[1:] == body[0]).all((1, 2)) & filled) + 1:
         if np.array_equal(body[length:], body[:-length]):
             return int(length)
     return len(body)
