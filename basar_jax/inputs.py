@@ -16,7 +16,7 @@ from basar_jax.threat import DEFAULT_FPS, DISTANCES, Threat
 from basar_jax.victim import Victim, check_access
 from basar_jax.vote import LEAST_VOTES
 from basar_kinematics import Manifold
-from basar_kinematics.masks import expand_mask, mask_for
+from basar_kinematics.masks import mask_for
 from basar_kinematics.upright import find_up
 
 UP_SAMPLE = 64  # clips
@@ -75,10 +75,10 @@ def pose(
     )
     if reject is not None and not _traced(target) and np.any(np.asarray(target) == reject):
         raise ValueError(f"class {reject} cannot be both the target and the one that declines")
-    given = clips.motions if _traced(motions) else np.asarray(motions)
+    assert clips.mask is not None
     batch = Batch(
         motions=clips.motions,
-        mask=jnp.asarray(mask_for(manifold.skeleton, given, mask)),
+        mask=clips.mask,
         goal=goal,
         keys=_keys(key, shape[0]),
         seeds=clips.motions if initial is None else _motions(initial),
@@ -108,7 +108,7 @@ def _method(method: Attack | str) -> Attack:
 
 
 def _clips(name: str, manifold: Manifold, motions: Any, labels: Any, mask: Any = None) -> Starts:
-    motions, labels = _motions(motions), jnp.asarray(labels, jnp.int32)
+    given, motions, labels = motions, _motions(motions), jnp.asarray(labels, jnp.int32)
     shape, joints, dims = motions.shape, len(manifold.skeleton), manifold.layout.dims
     if len(shape) != 4 or 0 in shape or shape[2] != joints or shape[3] < dims:
         raise ValueError(
@@ -116,7 +116,10 @@ def _clips(name: str, manifold: Manifold, motions: Any, labels: Any, mask: Any =
         )
     if labels.shape != shape[:1]:
         raise ValueError(f"{name} has {shape[0]} clips, but their labels have shape {labels.shape}")
-    return Starts(motions, labels, None if mask is None else jnp.asarray(expand_mask(mask, shape)))
+    given = motions if _traced(given) or _traced(mask) else np.asarray(given)
+    mask = mask if mask is None or _traced(mask) else np.asarray(mask)
+    mask = mask_for(manifold.skeleton, given, mask, "xyz" if dims == 3 else None)
+    return Starts(motions, labels, jnp.asarray(mask))
 
 
 def _motions(motions: Any) -> Array:
@@ -159,7 +162,7 @@ def _up(manifold: Manifold, motions: Any, distance: str) -> Float[np.ndarray, "3
             raise ValueError("with traced starts, the perceptual distance needs up, as (0, 1, 0)")
         return np.zeros(3)
     x = np.asarray(motions)[:: -(-len(motions) // UP_SAMPLE), ..., : manifold.layout.dims]
-    return find_up(manifold.skeleton, x, mask_for(manifold.skeleton, x)[..., 0])
+    return find_up(manifold.skeleton, x, x.any(-1))
 
 
 def _traced(value: Any) -> bool:

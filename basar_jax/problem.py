@@ -10,7 +10,6 @@ from basar_jax.goal import Goal
 from basar_jax.threat import Motion, Planted, Threat
 from basar_kinematics import Body
 from basar_kinematics.manifold import full_mask, presence
-from basar_kinematics.masks import mask_for
 
 MAX_STARTS = 64  # a clip has no start if this many candidates fail
 SEED = -1  # the number of the candidate that is the clip's seed
@@ -56,8 +55,7 @@ class Problem(NamedTuple):
         Where it lacks a joint or the clip is frozen, it holds the original.
         """
         body, row = self.body, self.candidates[jnp.maximum(number, 0)]
-        motion, given = starts.motions[row], None if starts.mask is None else starts.mask[row][None]
-        mask = mask_for(body.layout.skeleton, motion[None], given)[0]
+        motion, mask = starts.motions[row], None if starts.mask is None else starts.mask[row]
         has = presence(body.layout, motion, full_mask(body.layout, motion, mask))
         theirs, ours = has.any(0), body.present.any(0)
         (frames,) = jnp.nonzero(theirs, size=len(theirs))

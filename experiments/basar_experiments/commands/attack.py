@@ -44,9 +44,9 @@ def attack(settings: Settings, out: Path, options: Options) -> None:
 
 def carry_out(experiment: Experiment, folder: RunFolder, options: Options, cell: int = 0) -> bool:
     """Do this process's share of a run, and say whether the run is now finished."""
+    data_flags.show_reading(experiment.data)
     record = runner.plan(experiment, folder, options.expect_accuracy)
     show_clean(record)
-    data_flags.show_dropped(experiment.data)
     done, (*smaller, budget) = folder.done(experiment.shards), record["budgets"]
     if "summary" in record:
         terminal.say("Loaded: this run was finished before, and its victim still answers the same")

@@ -67,7 +67,7 @@ def define(values: flags.FlagValues) -> None:
 def cells(values: flags.FlagValues) -> list[Settings]:
     """The settings for each combination of the repeated flags."""
     data_flags.require(values, "data", "victim", "out")
-    given: dict[str, Any] = {name: values[name].value for name in COMMON if name in values}
+    given: dict[str, Any] = {name: values[name].value for name in COMMON}
     if values.clips is not None:
         given["clips"] = tuple(name for name in values.clips if name)
         if not given["clips"] or values.limit is not None:
@@ -98,7 +98,7 @@ def cells(values: flags.FlagValues) -> list[Settings]:
 
 def shared(values: flags.FlagValues) -> dict[str, Any]:
     """The settings that every cell of a sweep has in common."""
-    common = {name: values[name].value for name in COMMON if name not in AXES and name in values}
+    common = {name: values[name].value for name in COMMON if name not in AXES}
     return common | {"radius": radii(values.radius)} | attack_flags.shared(values)
 
 

@@ -84,7 +84,7 @@ def train_and_save(
             )
         file.write(
             model_bytes(
-                Model(config, weights, data.classes, data.joints[: len(parents)], resampled)
+                Model(config, weights, data.classes, data.joints[: len(parents)], resampled, data.prepared)
             )
         )
 

@@ -49,7 +49,7 @@ _call = eqx.filter_jit(lambda victim, motions: victim(motions))
 def inputs_for(data: Dataset, layout: str) -> Inputs:
     """What a victim must know of the data."""
     frames, _, channels = data.shape
-    return Inputs(data.skeleton, frames, channels, data.prepared, layout, classes=data.classes)
+    return Inputs(data.skeleton, frames, channels, data.prepared, layout, classes=data.classes, repeats=data.repeats)
 
 
 def per_dataset(function: Callable[[Dataset], Value]) -> Callable[[Dataset], Value]:
@@ -72,7 +72,9 @@ def fitted_limits(data: Dataset) -> Manifold:
 
 @per_dataset
 def up_of(data: Dataset) -> tuple[float, ...]:
-    """The direction away from the floor, from a sample of the whole data set."""
+    """The direction away from the floor, as the format has it, or from a sample of the data."""
+    if data.up is not None:
+        return tuple(map(float, data.up))
     positions, mask = data.take(selection.sample(data, np.arange(len(data)), UP_SAMPLE, 0))
     x = positions[..., : dims_of(mask)]
     return tuple(find_up(data.skeleton, x, mask.any(-1) | x.any(-1)).tolist())

@@ -33,7 +33,7 @@ def _data_fingerprints(data: Dataset) -> dict[str, str]:
 def describe(experiment: Experiment) -> dict[str, Any]:
     """The part of a run's record that says which run it is."""
     settings, surrogate = experiment.settings, experiment.surrogate
-    values = settings.record()
+    values = settings.record() | {"protocol": experiment.data.protocol}  # only where it applied
     description = {
         "settings": values,
         "threat": {
@@ -57,11 +57,12 @@ def describe(experiment: Experiment) -> dict[str, Any]:
 def require_same_run(experiment: Experiment, folder: RunFolder, record: Mapping[str, Any]) -> None:
     """Refuse another run's folder. One with a smaller budget is this run, not yet at its end."""
     own = describe(experiment)
-    differences = changed_settings(*(_comparable(r["settings"]) for r in (record, own)))
+    was, now = (_comparable(r["settings"]) for r in (record, own))
+    differences = changed_settings(was, now | {"protocol": now["protocol"] or was["protocol"]})
     differences += [
         DIFFERS.get(key, f"the {key} file differs")
-        for key, was in record["fingerprints"].items()
-        if own["fingerprints"].get(key) != was
+        for key, value in record["fingerprints"].items()
+        if own["fingerprints"].get(key) != value
     ]
     if differences:
         raise ValueError(

@@ -8,12 +8,10 @@ from basar_experiments.data import Dataset
 from basar_experiments.running import runner, shard, vetting
 from basar_experiments.running.attack_settings import fields_of, find_attack
 from basar_experiments.running.experiment import Experiment, inputs_for
-from basar_experiments.running.settings import COMMON, Settings
+from basar_experiments.running.settings import COMMON, READING, Settings
 from basar_experiments.running.stopwatch import Stopwatch
 from basar_kinematics import Manifold
 from basar_victims import as_victim
-
-READING = ("frames", "protocol", "skeleton", "channels", "data_layout", "labels", "classes")
 
 
 class Outcome(NamedTuple):

@@ -178,6 +178,7 @@ def shared_columns(experiment: Experiment) -> dict[str, Any]:
         "joints": data.joints,
         "prepared": data.prepared,
         "up": experiment.up,
+        "repeats": np.array(data.repeats, str),
     } | ({"fps": data.fps} if data.fps else {})
 
 
@@ -197,6 +198,8 @@ def last_record(experiment: Experiment, record: Record, columns: shard.Columns) 
         **{key: round(float(columns.pop(key).sum()), 1) for key in TIMES},
         "data": {
             "dims": manifold.layout.dims,
+            "channels": data.channels,
+            "repeats": data.repeats,
             "fps": data.fps,
             "up": experiment.up,
             "dropped": data.dropped,

@@ -51,6 +51,7 @@ class Settings:
 
 
 COMMON = tuple(field.name for field in dataclasses.fields(Settings) if field.name != "own")
+READING = ("frames", "protocol", "skeleton", "channels", "data_layout", "labels", "classes")
 
 
 class Options(NamedTuple):

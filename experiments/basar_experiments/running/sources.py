@@ -10,9 +10,10 @@ from basar_experiments.data import Dataset, read_dataset
 from basar_experiments.messages.errors import naming
 from basar_experiments.running.attack_settings import find_attack
 from basar_experiments.running.experiment import Experiment, inputs_for
-from basar_experiments.running.settings import Options, Settings
+from basar_experiments.running.settings import READING, Options, Settings
 from basar_kinematics import read_limits
 from basar_victims import Loaded, load_victim
+from basar_victims.checkpoints import PUBLISHED
 
 # The cells of a sweep share their data and victims, and with them their compiled code.
 _dataset = lru_cache(maxsize=1)(read_dataset)
@@ -27,7 +28,10 @@ def forget() -> None:
 
 
 def load_data(settings: Settings) -> Dataset:
-    return _dataset(settings.data, settings.frames, settings.protocol)
+    """The data. A published network gets the bodies of `.skeleton` files that its script picks."""
+    kind = settings.victim.partition(":")[0].removesuffix("-bone")
+    options = {name: getattr(settings, name) for name in READING}
+    return _dataset(settings.data, **options, network=kind if kind in PUBLISHED else "")
 
 
 @lru_cache(maxsize=1)

@@ -32,6 +32,7 @@ OWN_FILES = (
     "sweep.json",
     "shards",
 )
+ONCE = ("parents", "classes", "joints", "curve_queries", "up", "repeats")  # not for each clip
 Record = dict[str, Any]
 
 
@@ -119,12 +120,12 @@ class RunFolder:
             if (file := self.shard_file(shard, earlier)).exists():
                 return dict(_columns(file, budget)), budget
             if run and run["settings"]["queries"] == budget:
-                results, once = self.results, ("parents", "classes", "joints", "curve_queries")
+                results = self.results
                 clips = len(results["names"])
                 rows = {
                     key: column[places]
                     for key, column in results.items()
-                    if key not in once and column.shape[:1] == (clips,)
+                    if key not in ONCE and column.shape[:1] == (clips,)
                 }
                 times = ("seconds", "compile_seconds")
                 return rows | {k: np.full(len(places), run[k] / clips) for k in times}, budget
