@@ -1,6 +1,7 @@
 """Skeletons, kinematics, joint limits and the manifold of valid human motions."""
 
-from basar_kinematics.fitting import fit_manifold, loose_joints
+from basar_kinematics.coverage import loose_joints
+from basar_kinematics.fitting import fit_manifold
 from basar_kinematics.limit_files import limits_text, read_limits
 from basar_kinematics.manifold import (
     ANGLE_TOLERANCE,
@@ -15,6 +16,7 @@ from basar_kinematics.moves import decode, encode
 from basar_kinematics.nearest import nearest_pose
 from basar_kinematics.pose import Pose, forward_kinematics, inverse_kinematics
 from basar_kinematics.projection import project
+from basar_kinematics.resolution import require_resolution
 from basar_kinematics.rig import Rig
 from basar_kinematics.skeleton import Skeleton, bone_lengths
 from basar_kinematics.solver import solve_angles
@@ -41,5 +43,6 @@ __all__ = [
     "on_manifold",
     "project",
     "read_limits",
+    "require_resolution",
     "solve_angles",
 ]

@@ -24,13 +24,13 @@ from basar_kinematics.vectors import (
 
 Vectors = Float[Array, "3 joints frames"]
 
-BASE_SLACK = ANGLE_TOLERANCE / 3
+SLACK = ANGLE_TOLERANCE / 3
 
 
 def clamp(body: Body, directions: Vectors) -> Vectors:
     """Bring bone directions within the limits, from the roots down: swings, then bends.
 
-    One clamp can undo another, so on rare inputs the result is outside: `on_manifold` decides.
+    On rare inputs the result is still outside: `on_manifold` decides.
     """
     layout, rig, limits, was = body.layout, body.manifold.rig, body.limits, body.angles
     if not layout.limited:
@@ -50,7 +50,13 @@ def clamp(body: Body, directions: Vectors) -> Vectors:
         local = rotate(conjugate(rest), direction)
         swing = tuple(map(jnp.clip, log_map(halfway(*local)), low, high))
         local = choose(boxed, along_sphere(swing), local)
-        return halfway(*_clamp_bend(local, parent, cosines, bent))
+        half = halfway(*_clamp_bend(local, parent, cosines, bent))
+        # The shortest way into the bend's range can lead out of the box. The way to rest cannot.
+        beyond = [
+            jnp.maximum(a - s, s - b) for s, a, b in zip(log_map(half), low, high, strict=True)
+        ]
+        left_box = boxed & bent & (jnp.maximum(*beyond) > SLACK)
+        return choose(left_box, _towards_rest(local, parent, cosines), half)
 
     given = (
         tuple(directions),
@@ -58,7 +64,7 @@ def clamp(body: Body, directions: Vectors) -> Vectors:
         tuple(limits.swing_high),
         free & was.swing_known,
         tuple(parent_directions(rig)),
-        (jnp.cos(limits.bend_high)[bend], jnp.cos(limits.bend_low)[bend]),
+        tuple(body.bend_cosines[:, bend]),
         free & was.bend_known[bend],
     )
     frames = descend(rig, root_orientation(rig, directions), swing, given)
@@ -72,7 +78,7 @@ def _clamp_base(body: Body, directions: Vectors) -> Vectors:
     if not len(bends):
         return directions
     forth, back = np.c_[bends, layout.pairs[bends]], np.c_[bends, layout.pairs[bends, ::-1]]
-    cosines = jnp.cos(body.limits.bend_high), jnp.cos(body.limits.bend_low)
+    cosines = tuple(body.bend_cosines)
 
     def one(bones: Parts, step: Array) -> tuple[Parts, None]:
         bend, moved, held = step
@@ -97,10 +103,8 @@ def _rein_in_base(body: Body, directions: Vectors) -> Vectors:
     first, second = layout.pairs[bends].T
     before = was.bends[bends]
     change = angle(directions[:, first], directions[:, second]) - before
-    room = jnp.where(
-        change > 0, limits.bend_high[bends, None] - before, before - limits.bend_low[bends, None]
-    )
-    room = jnp.maximum(room, 0) + BASE_SLACK
+    room = jnp.where(change > 0, limits.bend_high[bends] - before, before - limits.bend_low[bends])
+    room = jnp.maximum(room, 0) + SLACK
     share = room / jnp.maximum(jnp.abs(change) * was.bend_known[bends], room)
     share = jnp.where((person[base, None] == person[first])[..., None], share, 1).min(1)
 
@@ -123,3 +127,21 @@ def _clamp_bend(direction: Parts, other: Parts, cosines: Parts, allowed: Array) 
     ratio = jnp.maximum(1 - wanted**2, 1e-12) / jnp.where(outside, squared, 1.0)
     scale, along = jnp.sqrt(jnp.where(outside, ratio, 1.0)), jnp.where(outside, wanted, cosine)
     return tuple(along * b + scale * a for a, b in zip(across, other, strict=True))
+
+
+def _towards_rest(direction: Parts, other: Parts, cosines: Parts) -> Parts:
+    """Shorten a swing until its cosine with `other` is within range. Returns it as `halfway` does.
+
+    A swing of length θ along the unit vector u has the cosine p·cos θ + q·sin θ, where p is
+    `other`'s part along the rest direction and q its part along u. That equals c at
+    (cos θ, sin θ) = (c·(p, q) ± r·(−q, p)) / (p² + q²), with r = √(p² + q² − c²) and + where the
+    bend was too large. Below, u is not normalised: q and r carry its length, which cancels.
+    """
+    cosine, u = dot(direction, other), direction[1:]
+    c = jnp.clip(cosine, *cosines)
+    p, q, squared = other[0], dot(other[1:], u), dot(u, u)
+    reach = p**2 * squared + q**2
+    r = jnp.sqrt(jnp.maximum(reach - c**2 * squared, 1e-12)) * jnp.where(c > cosine, 1, -1)
+    half = reach + c * p * squared - r * q, *((c * q + r * p) * part for part in u)
+    scale = jax.lax.rsqrt(jnp.maximum(dot(half, half), 1e-20))
+    return tuple(scale * part for part in half)

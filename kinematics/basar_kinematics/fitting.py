@@ -15,17 +15,20 @@ from basar_kinematics.manifold import (
     Limits,
     Manifold,
     dims_of,
-    extremes,
     measure,
     presence_in,
 )
 from basar_kinematics.masks import mask_for
 from basar_kinematics.pose import local_directions, split_bones
-from basar_kinematics.rig import Layout, Rig, parent_directions, root_orientation
+from basar_kinematics.resolution import require_resolution
+from basar_kinematics.rig import Layout, Rig, root_orientation
 from basar_kinematics.skeleton import Skeleton
 from basar_kinematics.vectors import frame_from_axes, to_vectors
 
-SAMPLE = 8192  # poses that the rest pose and the stiffness are fitted to; limits see them all
+SAMPLE = 8192  # poses that the rest pose is fitted to
+LIMIT_SAMPLE = 16 * SAMPLE  # poses that the limits are fitted to, which need the tails
+GLITCHES = 0.003  # the share of poses at each end of an angle's range that the limits leave out
+STRAIGHT = np.radians(10)  # a bend below this is a straight limb
 PLANE = 0.1  # bones span a plane when the second eigenvalue of their Gram matrix passes this
 
 
@@ -35,7 +38,9 @@ def fit_manifold(
     mask: Bool[ArrayLike, "clips frames joints channels"] | None = None,
     limited: bool | None = None,
 ) -> Manifold:
-    """The manifold that holds every pose of these motions. Call it outside `jit`.
+    """The manifold of these motions. Call it outside `jit`.
+
+    Each angle is limited to its 0.3 to 99.7% range, so that tracking glitches do not count.
 
     The data is 3-D, unless it has two channels or `mask` freezes the third throughout. Joint
     limits apply in 3-D only, unless `limited` says otherwise.
@@ -48,6 +53,7 @@ def fit_manifold(
     if not np.isfinite(x).all():
         raise ValueError("motions hold NaN or infinite positions")
     moves = mask_for(skeleton, x, mask)
+    require_resolution(x, skeleton, moves)
     dims = dims_of(moves)
     layout = Layout(skeleton, dims, limited=dims == 3 if limited is None else limited)
     present = np.asarray(presence_in(layout, x, moves))
@@ -57,49 +63,22 @@ def fit_manifold(
     used = np.flatnonzero(present.any(1))
     if not len(used):
         raise ValueError("the mask freezes every joint")
-    sample = np.random.default_rng(0).permutation(used)[:SAMPLE]
+    used = np.random.default_rng(0).permutation(used)[:LIMIT_SAMPLE]
+    sample = used[:SAMPLE]
     rig = _fit_rig(layout, poses[sample], present[sample].T)
 
-    blocks = [np.resize(used[i : i + SAMPLE], len(sample)) for i in range(0, len(used), SAMPLE)]
-    parts = [extremes(_measure(rig, poses[block], present[block].T)) for block in blocks]
-    swing_low, swing_high, bend_low, bend_high = (
-        np.stack(part) for part in zip(*parts, strict=True)
-    )
-    limits = Limits(
-        *_range(swing_low.min(0), swing_high.max(0), -np.pi),
-        *_range(bend_low.min(0), bend_high.max(0), 0.0),
-    )
-    angles = jax.tree.map(np.asarray, _measure(rig, poses[sample], present[sample].T))
-    spread = [
-        np.ptp(np.quantile(bend[known], [0.005, 0.995])) if known.any() else np.pi
-        for bend, known in zip(angles.bends, angles.bend_known, strict=True)
-    ]
-    return Manifold(rig, limits, jnp.array(spread, jnp.float32))
-
-
-def loose_joints(manifold: Manifold) -> list[int]:
-    """The bones whose limits exclude next to nothing: under 5% of all directions."""
-    layout, limits = manifold.layout, jax.tree.map(np.asarray, manifold.limits)
-    if not layout.limited:
-        return []
-    # Evenly spread directions about a bone's rest direction: a Fibonacci lattice, or a circle.
-    index = np.arange(2000) + 0.5
-    theta, phi = np.arccos(1 - index / 1000), index * np.pi * (3 - np.sqrt(5))
-    if layout.dims == 2:
-        theta, phi = index / 2000 * np.pi, np.floor(index) * np.pi
-    across = np.stack([np.cos(phi), np.sin(phi)])
-    swings, directions = theta * across, np.vstack([np.cos(theta), np.sin(theta) * across])
-    parents = np.asarray(parent_directions(manifold.rig))
-    loose = []
-    for (bone, _), low, high in zip(layout.pairs, limits.bend_low, limits.bend_high, strict=True):
-        box = limits.swing_low[:, bone, None] - 1e-3, limits.swing_high[:, bone, None] + 1e-3
-        bends = np.arccos(np.clip(parents[:, bone] @ directions, -1, 1))
-        allowed = (
-            ((box[0] <= swings) & (swings <= box[1])).all(0) & (low <= bends) & (bends <= high)
-        )
-        if not layout.is_base[bone] and allowed.mean() > 0.95:
-            loose.append(int(bone))
-    return loose
+    # The last block is filled up with repeats, so that all have one shape and compile once.
+    blocks = np.resize(used, (-(-len(used) // len(sample)), len(sample)))
+    parts = [_measure(rig, poses[block], present[block].T) for block in blocks]
+    angles = jax.tree.map(lambda *a: np.concatenate(a, -1)[..., : len(used)], *parts)
+    swings = [_ranges(part, angles.swing_known, GLITCHES, -np.pi) for part in angles.swings]
+    bends = _ranges(angles.bends, angles.bend_known, GLITCHES, 0.0)
+    # A straight limb is no glitch, however rare.
+    straightest = _ranges(angles.bends, angles.bend_known, 0, 0.0)[0]
+    bends[0] = np.where(bends[0] < STRAIGHT, straightest, bends[0])
+    limits = Limits(*map(jnp.asarray, (*np.stack(swings, 1), *bends)))
+    spread = np.ptp(_ranges(angles.bends, angles.bend_known, 0.005, 0.0), axis=0)
+    return Manifold(rig, limits, jnp.asarray(spread))
 
 
 _measure: Callable[..., Angles] = eqx.filter_jit(measure)
@@ -110,10 +89,19 @@ def _bones(layout: Layout, poses: Any) -> tuple[Array, Array]:
     return split_bones(layout, to_vectors(poses, layout.dims))
 
 
-def _range(low: np.ndarray, high: np.ndarray, floor: float) -> tuple[Array, Array]:
-    """An angle that the data never shows is not limited."""
-    unseen = low > high
-    return jnp.array(np.where(unseen, floor, low)), jnp.array(np.where(unseen, np.pi, high))
+def _ranges(
+    angles: Float[np.ndarray, "angles poses"],
+    known: Bool[np.ndarray, "angles poses"],
+    tail: float,
+    floor: float,
+) -> Float[np.ndarray, "2 angles"]:
+    """Each angle's range, less a share `tail` at both ends. One never seen is not limited."""
+    ranges = np.tile(np.float32([[floor], [np.pi]]), len(angles))
+    for i in np.flatnonzero(known.any(1)):
+        values = np.sort(angles[i, known[i]])
+        left_out = int(tail * len(values))
+        ranges[:, i] = values[left_out], values[-1 - left_out]
+    return ranges
 
 
 def _fit_rig(

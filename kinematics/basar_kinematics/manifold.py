@@ -1,7 +1,7 @@
 """The manifold of valid motions, and the test for lying on it."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,25 +9,30 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from basar_kinematics.centring import centres
+from basar_kinematics.masks import default_mask
 from basar_kinematics.pose import split_bones, swings_of
 from basar_kinematics.rig import Layout, Rig, root_orientation
 from basar_kinematics.skeleton import Skeleton, bone_lengths
 from basar_kinematics.vectors import angle, dot, safe_sqrt, to_vectors
 
 LENGTH_TOLERANCE = 5e-4
-"""How far a bone's length may be off, as a share of it, beyond float32 rounding."""
+"""How far a bone's length may be off, as a share of it."""
+SHORTEST = 0.2  # a bone counts as at least this share of a limb, the upper quartile of the bones
 ANGLE_TOLERANCE = float(np.radians(1))
 """How far a swing or a bend may pass its limit, in radians."""
-ROUNDING = 4 * float(np.finfo(np.float32).eps)  # as a share of a joint's distance from the origin
 
 
 class Limits(NamedTuple):
-    """Joint limits in radians. Bends are in the order of `Layout.pairs`."""
+    """Joint limits in radians. Bends are in the order of `Layout.pairs`.
 
-    swing_low: Float[Array, "2 joints"]
-    swing_high: Float[Array, "2 joints"]
-    bend_low: Float[Array, "bends"]
-    bend_high: Float[Array, "bends"]
+    A manifold has one set of limits, and a body has one for each frame.
+    """
+
+    swing_low: Float[Array, "2 joints *frames"]
+    swing_high: Float[Array, "2 joints *frames"]
+    bend_low: Float[Array, "bends *frames"]
+    bend_high: Float[Array, "bends *frames"]
 
 
 class Manifold(eqx.Module):
@@ -66,9 +71,11 @@ class Body(eqx.Module):
     """The manifold around one clip: its lengths, its limits and what may move. See `bind`.
 
     Attributes:
-        limits: The manifold's, widened to hold the clip.
+        limits: The manifold's, widened in each frame to hold the clip's pose in that frame.
+        bend_cosines: The least and the greatest cosine of each bend, which `clamp` works with.
         mask: The entries that may change.
         lengths: The distance from each joint to its parent, hollow bones included.
+        slack: How far each of those may be off.
         present: The joints that exist, frozen or not.
         turns: The bones that may turn.
         slides: The joints with a shift of their own: a root, whose shift moves the person's
@@ -80,10 +87,12 @@ class Body(eqx.Module):
 
     manifold: Manifold
     limits: Limits
+    bend_cosines: Float[Array, "2 bends frames"]
     original: Float[Array, "frames joints channels"]
     mask: Bool[Array, "frames joints channels"]
     angles: Angles
     lengths: Float[Array, "joints frames"]
+    slack: Float[Array, "joints frames"]
     present: Bool[Array, "joints frames"]
     turns: Bool[Array, "joints frames"]
     slides: Bool[Array, "joints frames"]
@@ -101,9 +110,14 @@ def bind(
     original: Float[Array, "frames joints channels"],
     mask: Bool[Array, "frames joints channels"] | None = None,
 ) -> Body:
-    """Tie a manifold to one clip. `mask` is true where an entry may change."""
+    """Tie a manifold to one clip. `mask` is true where an entry may change.
+
+    By default, a person is frozen in the frames where they are all zeros.
+    """
     layout, skeleton = manifold.layout, manifold.skeleton
     original = jnp.asarray(original)
+    if mask is None:
+        mask = default_mask(skeleton, original[None])[0]
     mask = full_mask(layout, original, mask)
     moves, present = mask[..., 0].T, presence(layout, original, mask)
     angles = measure(manifold.rig, original, present)
@@ -131,23 +145,19 @@ def bind(
         jnp.broadcast_to(tails[:, None], present.shape),
     )
 
-    seen, given = extremes(angles), manifold.limits
-    limits = Limits(
-        jnp.minimum(given.swing_low, seen.swing_low),
-        jnp.maximum(given.swing_high, seen.swing_high),
-        jnp.minimum(given.bend_low, seen.bend_low),
-        jnp.maximum(given.bend_high, seen.bend_high),
-    )
+    limits = _widened(manifold.limits, angles)
     lengths = bone_lengths(skeleton, original[..., : layout.dims]).T
     turns = (angles.lengths > 0) & ~pinned
     centre = weights / jnp.maximum(count, 1)
     return Body(
         manifold,
         limits,
+        jnp.cos(jnp.stack([limits.bend_high, limits.bend_low])),
         original,
         mask,
         angles,
         lengths,
+        length_slack(angles.lengths),
         present,
         turns,
         slides,
@@ -155,6 +165,31 @@ def bind(
         centre,
         paths,
     )
+
+
+def _widened(limits: Limits, angles: Angles) -> Limits:
+    """Limits for each frame. A glitch in one frame must not open them in the others."""
+
+    def widen(low: Array, high: Array, values: Array, known: Array) -> tuple[Array, Array]:
+        low, high = low[..., None], high[..., None]
+        values = jnp.where(known, values, low)
+        return jnp.minimum(low, values), jnp.maximum(high, values)
+
+    return Limits(
+        *widen(limits.swing_low, limits.swing_high, angles.swings, angles.swing_known),
+        *widen(limits.bend_low, limits.bend_high, angles.bends, angles.bend_known),
+    )
+
+
+def length_slack(lengths: Float[Any, "joints frames"]) -> Float[Any, "joints frames"]:
+    """How far each of a clip's bones may be off. `lengths` is 0 where there is no bone.
+
+    It depends on the body alone, and not on where the body is.
+    """
+    xp = jnp if isinstance(lengths, jax.Array) else np
+    means = lengths.sum(1) / xp.maximum((lengths > 0).sum(1), 1)
+    limb = xp.sort(means)[len(means) - 1 - (means > 0).sum() // 4]
+    return LENGTH_TOLERANCE * xp.maximum(lengths, SHORTEST * limb)
 
 
 def on_manifold(body: Body, motion: Float[Array, "frames joints channels"]) -> Bool[Array, ""]:
@@ -173,10 +208,9 @@ def conforms(
     x = to_vectors(motion, layout.dims)
     bones = x - x[:, layout.skeleton.tails]
     error = jnp.abs(safe_sqrt(dot(bones, bones)) - body.lengths)
-    slack = LENGTH_TOLERANCE * body.lengths + ROUNDING * jnp.sqrt(dot(x, x))
     whole = body.present & body.present[layout.skeleton.tails]
     kept = jnp.where(body.mask, jnp.isfinite(motion), motion == body.original)
-    intact = jnp.all((error <= slack) | ~whole) & jnp.all(kept)
+    intact = jnp.all((error <= body.slack) | ~whole) & jnp.all(kept)
     if not layout.limited:
         return intact
     boxed = was.swing_known & ~layout.is_base[:, None]
@@ -188,7 +222,7 @@ def conforms(
 
 
 def _within(values: Array, low: Array, high: Array) -> Array:
-    excess = jnp.maximum(low[..., None] - values, values - high[..., None])
+    excess = jnp.maximum(low - values, values - high)
     return excess <= ANGLE_TOLERANCE
 
 
@@ -210,14 +244,8 @@ def presence(
     mask: Bool[Array, "frames joints channels"],
 ) -> Bool[Array, "joints frames"]:
     """The joints that exist. A frozen joint at the origin is missing, unless it is the centre."""
-    tails = layout.skeleton.tails
     seen = (mask[..., 0] | jnp.any(motion[..., : layout.dims] != 0, axis=-1)).T
-    # Centred data holds one inner joint at the origin throughout, with its neighbours around it.
-    linked = (tails[:, None] == np.arange(len(tails))) & ~layout.skeleton.is_root[:, None]
-    neighbours = (linked | linked.T).astype(motion.dtype)
-    around = neighbours @ seen.astype(motion.dtype)
-    enclosed = (around == neighbours.sum(1)[:, None]) & (around > 1)
-    return seen | (enclosed & ~seen.any(1, keepdims=True))
+    return seen | centres(layout, motion, seen)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -262,14 +290,4 @@ def measure(
         bends=angle(directions[:, first], directions[:, second]),
         swing_known=exists & (missing == 0),
         bend_known=exists[first] & exists[second],
-    )
-
-
-def extremes(angles: Angles) -> Limits:
-    """The tightest limits that hold these angles; empty (low above high) where none is known."""
-    return Limits(
-        jnp.where(angles.swing_known, angles.swings, jnp.pi).min(-1),
-        jnp.where(angles.swing_known, angles.swings, -jnp.pi).max(-1),
-        jnp.where(angles.bend_known, angles.bends, jnp.pi).min(-1),
-        jnp.where(angles.bend_known, angles.bends, 0.0).max(-1),
     )

@@ -62,8 +62,8 @@ def projecting_move(body: Body, motion: Motion, w: float) -> Vectors:
     solved = solve_angles(
         columns(swings, free),
         columns(was.swings, jnp.zeros(frames)),
-        columns(jnp.where(boxed, limits.swing_low[..., None], -jnp.inf), -unlimited),
-        columns(jnp.where(boxed, limits.swing_high[..., None], jnp.inf), unlimited),
+        columns(jnp.where(boxed, limits.swing_low, -jnp.inf), -unlimited),
+        columns(jnp.where(boxed, limits.swing_high, jnp.inf), unlimited),
         w,
         columns(swings_smooth, jnp.stack([spins_smooth & there] * 3 + [there] * 3)),
     ).T

@@ -41,7 +41,7 @@ def find_up(
 
 def standing(up: Float[np.ndarray, "3"]) -> Float[np.ndarray, "3 3"]:
     """The rotation that takes the unit vector `up` to y. It keeps x, unless that is up."""
-    across = np.eye(3)[2 if abs(up[0]) > 0.9 else 0]
+    across = np.eye(3)[1 if abs(up[0]) > 0.9 else 0]
     across = across - (across @ up) * up
     across /= np.linalg.norm(across)
     return np.stack([across, up, np.cross(across, up)])
