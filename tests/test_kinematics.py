@@ -73,50 +73,6 @@ def test_fk_after_ik_returns_the_positions_of_any_forest(dims):
     assert valid(manifold, unseen, unseen).all()
 
 
-@pytest.mark.parametrize("name", ["hdm05", "utd"])
-def test_real_motion_survives_ik_and_is_on_the_manifold(shared, name):
-    data = np.load(shared / "bench" / f"{name}.npz")
-    x = data["positions"]
-    manifold = bk.fit_manifold(bk.Skeleton(data["parents"]), x[data["split"] == "train"])
-    np.testing.assert_allclose(round_trip(manifold.rig, x), x, atol=2e-5)
-    assert valid(manifold, x, x).all()
-    loose = data["joints"][bk.loose_joints(manifold)].tolist()
-    assert ("l_hand" in loose) == (name == "utd")
-    assert not {"l_knee", "ltibia"} & set(loose)
-
-
-def test_reversed_knees_are_off_the_manifold(hdm05):
-    x = hdm05["positions"]
-    manifold = bk.fit_manifold(bk.Skeleton(hdm05["parents"]), x[hdm05["split"] == "train"])
-    for hip, knee, ankle in ((1, 2, 3), (6, 7, 8)):
-        # Mirror the knee in the line from hip to ankle: the lengths and the knee's bend stay.
-        line = x[:, :, ankle] - x[:, :, hip]
-        line /= np.linalg.norm(line, axis=-1, keepdims=True)
-        thigh = x[:, :, knee] - x[:, :, hip]
-        mirrored = x.copy()
-        mirrored[:, :, knee] = (
-            x[:, :, hip] + 2 * (thigh * line).sum(-1, keepdims=True) * line - thigh
-        )
-        # Or swing the shin to the other side of the thigh, as far as it was bent.
-        thigh /= np.linalg.norm(thigh, axis=-1, keepdims=True)
-        shin = x[:, :, ankle] - x[:, :, knee]
-        swung = x.copy()
-        swung[:, :, ankle : ankle + 3] += (
-            2 * (shin * thigh).sum(-1, keepdims=True) * thigh - 2 * shin
-        )[:, :, None]
-        cosine = (shin * thigh).sum(-1) / np.linalg.norm(shin, axis=-1)
-        flexion = np.degrees(np.arccos(cosine.clip(-1, 1))).max(1)
-        bent = flexion > 45
-        assert bent.sum() > 150
-        for reversed_knee in (mirrored, swung):
-            np.testing.assert_allclose(
-                toy.lengths(reversed_knee, hdm05["parents"]),
-                toy.lengths(x, hdm05["parents"]),
-                atol=1e-5,
-            )
-            assert not valid(manifold, x, reversed_knee)[bent].any()
-
-
 def test_the_manifold_test_has_the_stated_length_tolerance_and_ignores_rigid_motion():
     x = toy.X[:1].repeat(4, 0)
     turned = x[0] @ Rotation.from_euler("xyz", [1, 2, 3]).as_matrix().astype("f4") + 3

@@ -19,8 +19,8 @@ def centres(
     """The joints that are never `seen` because the clip is centred on them.
 
     The origin must be a place where that joint can be: near its neighbours, between them (a root
-    need not be: think of a wrist and its fingers), and not the corner of an image. Where the data
-    has confidences, the joint must have one.
+    need not be: think of a wrist and its fingers), not the corner of an image, and not another
+    joint's place. Where the data has confidences, the joint must have one.
     """
     skeleton = layout.skeleton
     linked = (skeleton.tails[:, None] == np.arange(len(skeleton))) & ~skeleton.is_root[:, None]
@@ -40,4 +40,5 @@ def centres(
     in_corner = jnp.all(x >= 0)
     confident = jnp.any(motion[..., layout.dims :] != 0, (0, 2))
     detected = confident | ~confident.any()
-    return enclosed & (~seen.any(1) & near & amid & ~in_corner & detected)[:, None]
+    taken = jnp.any(seen.any(1) & (distance == 0).all(1))
+    return enclosed & (~seen.any(1) & near & amid & ~in_corner & detected & ~taken)[:, None]
