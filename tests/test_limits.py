@@ -112,7 +112,9 @@ def test_a_glitch_opens_the_limits_in_its_own_frame_only():
     glitched[:, deepest] = backwards[:, deepest]
     twice = glitched.copy()
     twice[:, second] = backwards[:, second]
-    verdicts = valid(toy.manifold(), glitched.repeat(3, 0), np.concatenate([glitched, squat, twice]))
+    verdicts = valid(
+        toy.manifold(), glitched.repeat(3, 0), np.concatenate([glitched, squat, twice])
+    )
     assert verdicts.tolist() == [True, True, False]
 
 
@@ -145,7 +147,9 @@ def test_real_data_is_not_refused(shared):
 def test_padding_is_frozen_by_default():
     x = toy.X[0] * (np.arange(12) < 8)[:, None, None]
     body = jax.jit(bk.bind)(toy.manifold(), x)
-    assert body.mask.all((1, 2)).tolist() == body.present.any(0).tolist() == [True] * 8 + [False] * 4
+    assert (
+        body.mask.all((1, 2)).tolist() == body.present.any(0).tolist() == [True] * 8 + [False] * 4
+    )
 
 
 def is_present(x, joint, dims):

@@ -15,7 +15,7 @@ from basar_experiments import cli
 @pytest.fixture(scope="module")
 def study(files, tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
-    flags = *files.flags(), files.flags("biased")[1], "--limit=4"
+    flags = *files.flags(), files.flags("biased")[1], "--limit=8"
     for name in ("project", "noproject"):
         assert cli.main(["sweep", *flags, f"--{name}", f"--out={folder}/runs/{name}"]) == 0
     assert (
@@ -45,7 +45,7 @@ def test_pages_are_balanced_seeded_and_give_nothing_away(basar, study, tmp_path)
     for kind, trials in keys(study).items():
         page = (study / f"pages/{kind}.html").read_text()
         real = [trial for trial in trials if not trial["control"]]
-        assert (len(real), len(trials)) == (4, 5)
+        assert (len(real), len(trials), len({trial["clip"] for trial in trials})) == (4, 5, 5)
         assert sorted(trial["victim"] for trial in real) == ["biased"] * 2 + ["linear"] * 2
         if kind != "indistinguishability":
             assert sum(trial["meanings"][0] in ("projected", "true class") for trial in real) == 2
@@ -75,6 +75,9 @@ def test_pages_are_balanced_seeded_and_give_nothing_away(basar, study, tmp_path)
 
     assert built(0) == (study / "pages/naturalness.html").read_text() != built(1)
     assert "not 45" in basar("study", "build", study.parent / "runs", f"--out={tmp_path}/default")
+    for trials in keys(tmp_path / "default").values():  # too few clips, and still none twice
+        assert len(trials) == len({trial["clip"] for trial in trials}) > 5
+        assert any(trial["control"] for trial in trials)
     assert '"seconds": 6.0' in (tmp_path / "default/pages/deceitfulness.html").read_text()
     basar("study", "build", study.parent / "runs", f"--out={study}", error="not empty")
 
@@ -90,9 +93,11 @@ def test_scripted_answers_come_back_as_the_right_rates(basar, study, browser, tm
     for participant in range(2):
         for kind, trials in keys(study).items():
             page = browser.new_page(offline=True)
+            page.clock.install()
             page.goto((study / f"pages/{kind}.html").as_uri())
             assert page.evaluate("() => { begin.click(); return options.firstChild.disabled }")
             for trial in trials:
+                page.clock.run_for(1000)
                 page.locator("#options button").nth(
                     trial["meanings"].index(meaning(kind, trial, participant))
                 ).click()

@@ -24,6 +24,9 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "attack", None, "build: the attack, if the runs have several.", flag_values=values
     )
+    flags.DEFINE_string(
+        "classes", None, "build: a file of class names, one a line.", flag_values=values
+    )
     flags.DEFINE_integer(
         "trials",
         None,
@@ -32,7 +35,12 @@ def define(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     flags.DEFINE_float(
-        "seconds", SECONDS, "build: how long one play lasts.", 0.01, 600, flag_values=values
+        "seconds",
+        SECONDS,
+        "build: how long one play lasts, at least.",
+        0.01,
+        600,
+        flag_values=values,
     )
     flags.DEFINE_integer(
         "seed", 0, "build: the seed for clips, order and sides.", 0, flag_values=values
@@ -51,13 +59,21 @@ def main(values: flags.FlagValues, action: str, folder: str) -> None:
 
 def _build(values: flags.FlagValues, runs: Path) -> None:
     require(values, "out")
-    out = Path(values.out)
-    for kind, count in build_study(
-        runs, out, values.attack, values.trials, values.seconds, values.seed
-    ).items():
+    out = Path(values.out).expanduser()
+    classes = Path(values.classes).expanduser() if values.classes else None
+    built = build_study(
+        runs, out, values.attack, values.trials, values.seconds, values.seed, classes
+    )
+    for kind, count in built.trials.items():
         if count:
             terminal.say(f"{out / 'pages' / kind}.html: {count} trials, and controls")
-        if count < (wanted := values.trials or DESIGNS[kind].trials):
+        if kind == "deceitfulness" and built.unnamed:
+            outcome = f"leaves out {built.unnamed} fooled clips" if count else "is not built"
+            terminal.warn(
+                f"{kind} {outcome}: its buttons need class names, not numbers: "
+                "give --classes=FILE, with a name for each class on a line of its own"
+            )
+        elif count < (wanted := values.trials or DESIGNS[kind].trials):
             need = (
                 "clips fooled both with projection and with --noproject"
                 if kind == "naturalness"

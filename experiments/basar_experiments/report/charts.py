@@ -3,8 +3,9 @@
 import base64
 import io
 import itertools
+import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from basar_experiments.messages.terminal import plain
+from basar_experiments.report.runs import grouped
 from basar_experiments.report.statistics import Best
 
 STYLE: Any = {
@@ -27,6 +29,7 @@ STYLE: Any = {
     "legend.frameon": False,
 }
 MOST_TICKS = 30
+LEGEND_WIDTH = 80  # characters across a chart; an entry's line takes as much room as 8
 LINE_STYLES: list[dict[str, Any]] = [
     {"marker": marker, "markersize": 3, "linestyle": line}
     for marker, line in zip("os^xDv+*", ["-", "--", ":", "-."] * 2, strict=True)
@@ -53,8 +56,22 @@ def chart(draw: Callable[..., None]) -> Callable[..., str]:
 
 
 def short(text: object, length: int = 28) -> str:
-    words = plain(text)
-    return words if len(words) <= length else words[: length - 1] + "…"
+    """A long name loses its middle: versions and seeds tend to be at the end."""
+    words, head = plain(text), length // 2
+    return words if len(words) <= length else f"{words[:head]}…{words[head + 1 - length :]}"
+
+
+def short_names(texts: Iterable[object], length: int = 28) -> list[str]:
+    """`short` for names that are shown together. Those that differ keep a part that differs."""
+    names = [plain(text) for text in texts]
+    shown = {name: short(name, length) for name in names}
+    for alike in grouped(list(shown), shown.__getitem__).values():
+        if len(alike) > 1:
+            cut = len(os.path.commonprefix(alike)) - length // 4
+            rests = short_names((name[cut:] for name in alike), length)
+            for name, rest in zip(alike, rests, strict=True):
+                shown[name] = f"{name[: length // 2]}…{rest}"
+    return [shown[name] for name in names]
 
 
 @chart
@@ -83,7 +100,7 @@ def accuracy(axes: Axes, victims: Mapping[str, Best]) -> None:
         xlim=0,
         ylim=(0, 102),
     )
-    axes.legend(lines, [short(name) for name in victims])
+    axes.legend(lines, short_names(victims))
 
 
 @chart
@@ -98,12 +115,12 @@ def progress(axes: Axes, curves: Mapping[tuple[str, str], tuple[np.ndarray, np.n
         xlabel="queries", ylabel="l, geometric mean", xlim=0, ylim=(0, 1.05 * axes.get_ylim()[1])
     )
     keys = [*colours.values(), *({"color": "0.3"} | style for style in styles.values())]
-    names = [short(name) for name in (*victims, *attacks)]
+    names = short_names((*victims, *attacks))
     axes.figure.legend(
         [Line2D([], [], **key) for key in keys],
         names,
         loc="outside upper center",
-        ncols=3,
+        ncols=max(1, min(3, LEGEND_WIDTH // (max(map(len, names), default=0) + 8))),
         fontsize=8,
         handlelength=3,
     )
@@ -120,7 +137,7 @@ def confusion(axes: Axes, true: np.ndarray, given: np.ndarray, classes: Sequence
         image, label="clips", shrink=0.7, ticks=matplotlib.ticker.MaxNLocator(integer=True)
     )
     ticks = np.arange(0, len(used), -(-len(used) // MOST_TICKS))
-    names = [short(class_name(classes, number), 18) for number in used[ticks]]
+    names = short_names((class_name(classes, number) for number in used[ticks]), 18)
     axes.set_xticks(ticks, names, rotation=90, fontsize=7)
     axes.set_yticks(ticks, names, fontsize=7)
     axes.set(xlabel="the victim's answer after the attack", ylabel="true class")
@@ -131,7 +148,7 @@ def joints(axes: Axes, shifts: np.ndarray, names: Sequence[str]) -> None:
     order = np.argsort(-shifts)[:MOST_TICKS]
     axes.figure.set_size_inches(5.2, 4.6)  # type: ignore[union-attr]
     axes.barh(np.arange(len(order)), shifts[order])
-    axes.set_yticks(np.arange(len(order)), [short(names[joint]) for joint in order], fontsize=7)
+    axes.set_yticks(np.arange(len(order)), short_names(names[joint] for joint in order), fontsize=7)
     axes.set(xlabel="mean shift, in the data's unit", ylim=(len(order) - 0.5, -0.5))
 
 

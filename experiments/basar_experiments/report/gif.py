@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from basar_experiments.report.charts import class_name, short
+from basar_experiments.report.charts import class_name, short_names
 from basar_experiments.report.runs import find_runs
 from basar_experiments.report.scenes import Scene, in_view, scenes_of
 from basar_experiments.storage.files import replacing, safe_name
@@ -26,10 +26,8 @@ def write_gif(folder: Path, name: str) -> Path:
         )
     row = columns["names"].tolist().index(name)
     (scene,) = map(in_view, scenes_of(runs[0], [row]))
-    before, after = (
-        short(class_name(columns["classes"], columns[key][row]), 22)
-        for key in ("label", "adversarial_label")
-    )
+    labels = (columns[key][row] for key in ("label", "adversarial_label"))
+    before, after = short_names((class_name(columns["classes"], n) for n in labels), 22)
     titles = f"original: {before}", f"adversarial: {after}", "overlaid"
     stride = int(np.ceil(scene.fps / 50))  # viewers slow down anything faster
     first, *rest = (_frame(scene, frame, titles) for frame in range(0, len(scene.present), stride))

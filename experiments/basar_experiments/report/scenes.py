@@ -12,87 +12,81 @@ from basar_experiments.report.runs import Run
 from basar_kinematics import Skeleton
 from basar_kinematics.manifold import presence_in
 from basar_kinematics.rig import Layout
+from basar_kinematics.upright import find_up, standing
 
 MOST_FRAMES = 150
 DEFAULT_FPS = 30.0
 ROOM = 1.12  # a clip is framed by its original, with this much room for the change
-UPRIGHT_FROM = 32  # clips
+UP_FROM = 64  # clips
 MISSING = -32768
 
 
 class Scene(NamedTuple):
-    """A clip before and after, with y up and the original in the unit ball. In 2-D, z is 0."""
+    """A clip before and after, with y up and the original in the unit ball. In 2-D, z is 0.
+
+    Its frame i is frame `first + i * stride` of the run's arrays, which have `length` frames.
+    """
 
     motions: Float[np.ndarray, "2 frames joints 3"]
     present: Bool[np.ndarray, "frames joints"]
     parents: tuple[int, ...]
     flat: bool
     fps: float
+    first: int = 0
+    stride: int = 1
+    length: int | None = None
 
 
-def scenes_of(run: Run, rows: Sequence[int]) -> list[Scene]:
-    """These rows' scenes. Which way is up is always judged on the run's first clips."""
-    results, dims = run.folder.results, run.record["data"]["dims"]
-    with naming(results.path):
-        chosen = [*rows, *range(min(UPRIGHT_FROM, len(run.columns["names"])))]
-        before, after, mask = (
-            results[key][chosen][..., :dims] for key in ("original", "adversarial", "mask")
-        )
-    skeleton = Skeleton(run.columns["parents"])
-    present = np.asarray(presence_in(Layout(skeleton, dims), before, mask))
-    motions = np.pad(np.stack([before, after], 1), [(0, 0)] * 4 + [(0, 3 - dims)])
-    motions = (
-        motions[: len(rows)]
-        @ upright(motions[len(rows) :, 0], present[len(rows) :], skeleton, dims).T
-    )
+def scenes_of(run: Run, rows: Sequence[int], most_frames: int = MOST_FRAMES) -> list[Scene]:
+    """These rows' scenes, without the padding at either end."""
+    skeleton, data = Skeleton(run.columns["parents"]), run.record["data"]
+    before, present = _originals(run, list(rows))
+    with naming(run.folder.results.path):
+        after = run.folder.results["adversarial"][list(rows)][..., : data["dims"]]
+    motions = np.stack([before, after], 1)
+    motions = np.pad(motions, [(0, 0)] * 4 + [(0, 3 - data["dims"])]) @ standing(_up(run)).T
     scenes = []
-    for pair, there in zip(motions, present, strict=False):
-        used = np.flatnonzero(there.any(1)) if there.any() else np.zeros(1, int)
-        stride = -(-(used[-1] + 1 - used[0]) // MOST_FRAMES)
+    for pair, there in zip(motions, present, strict=True):
+        used = np.flatnonzero(there.any(1)).tolist() or [0]
+        stride = -(-(used[-1] + 1 - used[0]) // most_frames)
         frames = slice(used[0], used[-1] + 1, stride)
         pair, there = pair[:, frames], there[frames]
         points = pair[0, there] if there.any() else np.zeros((1, 3))
         centre = (points.min(0) + points.max(0)) / 2
-        pair = (pair - centre) / (ROOM * np.linalg.norm(points - centre, axis=1).max() or 1)
-        fps = (run.record["data"]["fps"] or DEFAULT_FPS) / stride
-        scenes.append(Scene(pair, there, skeleton.parents, dims == 2, float(fps)))
+        scenes.append(
+            Scene(
+                motions=(pair - centre)
+                / (ROOM * np.linalg.norm(points - centre, axis=1).max() or 1),
+                present=there,
+                parents=skeleton.parents,
+                flat=data["dims"] == 2,
+                fps=(data["fps"] or DEFAULT_FPS) / stride,
+                first=used[0],
+                stride=stride,
+                length=before.shape[1],
+            )
+        )
     return scenes
 
 
-def upright(
-    motions: Float[np.ndarray, "clips frames joints 3"],
-    present: Bool[np.ndarray, "clips frames joints"],
-    skeleton: Skeleton,
-    dims: int,
-) -> Float[np.ndarray, "3 3"]:
-    """The rotation that stands people up, found from their shape alone.
+def _up(run: Run) -> Float[np.ndarray, "3"]:
+    """The data set's up. Where a run does not record it, its own clips must tell."""
+    if up := run.record["data"].get("up"):
+        return np.array(up) / np.linalg.norm(up)
+    count = len(run.columns["names"])
+    rows = list(range(0, count, -(-count // UP_FROM)))
+    return find_up(Skeleton(run.columns["parents"]), *_originals(run, rows))
 
-    People are longest from head to foot. The feet are the end whose joints are far apart along
-    the bones.
-    """
-    seen = (present & (skeleton.person == skeleton.person[present.sum((0, 1)).argmax()]))[..., None]
-    centred = motions - np.sum(motions * seen, 2, keepdims=True) / np.maximum(
-        seen.sum(2, keepdims=True), 1
-    )
-    counts = np.maximum(seen.sum((0, 1)), 1)
-    pose, known = np.sum(centred * seen, (0, 1)) / counts, seen.any((0, 1))[:, 0]
-    if not known.any():
-        return np.eye(3)
-    axis = 1 if dims == 2 else int(np.argmax(np.mean(pose[known] ** 2, 0)))
-    whole = seen & seen[:, :, skeleton.tails]
-    lengths = np.sum(
-        np.linalg.norm(motions - motions[:, :, skeleton.tails], axis=-1) * whole[..., 0], (0, 1)
-    )
-    paths = skeleton.ancestry * (lengths / np.maximum(whole[..., 0].sum((0, 1)), 1))
-    apart = paths.sum(1)[:, None] + paths.sum(1) - 2 * paths @ skeleton.ancestry.T
 
-    def spread(height: np.ndarray) -> float:
-        end = known & (height <= height[known].min() + 0.2 * np.ptp(height[known]))
-        return apart[np.ix_(end, end)].max()
-
-    up = np.eye(3)[axis] * (1 if spread(pose[:, axis]) >= spread(-pose[:, axis]) else -1)
-    across = np.eye(3)[0 if axis else 2]
-    return np.stack([across, up, np.cross(across, up)])
+def _originals(
+    run: Run, rows: list[int]
+) -> tuple[Float[np.ndarray, "clips frames joints dims"], Bool[np.ndarray, "clips frames joints"]]:
+    """The coordinates, and which joints exist. Confidences have a say in that."""
+    results, dims = run.folder.results, run.record["data"]["dims"]
+    with naming(results.path):
+        original, mask = (results[key][rows] for key in ("original", "mask"))
+    present = presence_in(Layout(Skeleton(run.columns["parents"]), dims), original, mask)
+    return original[..., :dims], np.asarray(present)
 
 
 def in_view(scene: Scene) -> Scene:
@@ -110,4 +104,7 @@ def for_player(scene: Scene) -> dict[str, Any]:
         "parents": scene.parents,
         "flat": scene.flat,
         "fps": scene.fps,
+        "first": scene.first,
+        "stride": scene.stride,
+        "length": scene.length or len(scene.present),
     }

@@ -13,10 +13,12 @@ from basar_experiments.report.runs import find_runs, grouped
 from basar_experiments.report.scenes import Scene, for_player, scenes_of
 from basar_experiments.storage.files import write_json, write_text
 from basar_experiments.study import trials
+from basar_experiments.study.names import button_names
 from basar_experiments.study.trials import Sample, Trial
 
 FORMAT_VERSION = 1
 SECONDS = 6.0
+MOST_FRAMES = 600  # more than in a report: skipped frames would hide jitter from participants
 DITHER = 2 / 32767  # unseen, but no two motions in a page's source are the same
 
 
@@ -26,6 +28,13 @@ class Design(NamedTuple):
     plays: int
     question: str
     captions: tuple[str, ...]
+
+
+class Built(NamedTuple):
+    """Each study's trials, less its controls, and the fooled clips that lack class names."""
+
+    trials: dict[str, int]
+    unnamed: int
 
 
 DESIGNS = {
@@ -46,9 +55,15 @@ DESIGNS = {
 
 
 def build_study(
-    folder: Path, out: Path, attack: str | None, count: int | None, seconds: float, seed: int
-) -> dict[str, int]:
-    """Build from the runs under `folder`. Returns each study's trials, less its controls."""
+    folder: Path,
+    out: Path,
+    attack: str | None,
+    count: int | None,
+    seconds: float,
+    seed: int,
+    classes: Path | None = None,
+) -> Built:
+    """Build from the runs under `folder`. `classes` is a file of class names, one a line."""
     if out.exists() and any(out.iterdir()):
         raise ValueError(f"--out: {out} is not empty: choose a new folder")
     by_attack = grouped(find_runs(folder)[0], lambda run: run.settings["attack"])
@@ -56,7 +71,9 @@ def build_study(
         raise ValueError(f"--attack: a study is of one attack: choose from {', '.join(by_attack)}")
     runs = by_attack[attack or next(iter(by_attack))]
     samples = [
-        Sample(run, int(row)) for run in runs for row in np.flatnonzero(run.columns["success"])
+        Sample(run, int(row), names)
+        for run, names in zip(runs, button_names(runs, classes), strict=True)
+        for row in np.flatnonzero(run.columns["success"])
     ]
     if not samples:
         raise ValueError(f"{folder}: no clip was fooled, so there is nothing to show")
@@ -83,13 +100,15 @@ def build_study(
     sizes = {
         key["kind"]: sum(not trial["control"] for trial in key["trials"]) for key in keys.values()
     }
-    return {kind: sizes.get(kind, 0) for kind in DESIGNS}
+    unnamed = sum(not sample.class_names for sample in samples)
+    return Built({kind: sizes.get(kind, 0) for kind in DESIGNS}, unnamed)
 
 
 def _scenes(samples: list[Sample]) -> dict[Sample, Scene]:
     scenes: dict[Sample, Scene] = {}
     for run, own in grouped(samples, lambda sample: sample.run).items():
-        scenes.update(zip(own, scenes_of(run, [sample.row for sample in own]), strict=True))
+        rows = [sample.row for sample in own]
+        scenes.update(zip(own, scenes_of(run, rows, MOST_FRAMES), strict=True))
     return scenes
 
 

@@ -137,7 +137,10 @@ def _preferences(axes: Axes, rates: Sequence[Rate]) -> None:
         spread = np.nan_to_num([mean - low, high - mean]).clip(0)
         axes.bar(np.arange(len(groups)) + 0.27 * (i - 1), mean, 0.25, yerr=spread, label=meaning)
     axes.set_xticks(
-        range(len(groups)), [charts.short(group.removeprefix("victim "), 14) for group in groups]
+        range(len(groups)),
+        charts.short_names((group.removeprefix("victim ") for group in groups), 14),
+        rotation=20,
+        ha="right",
     )
     axes.set(ylabel="judged more natural, %", ylim=(0, 115))
     axes.legend(ncols=3, loc="upper center")

@@ -1,26 +1,35 @@
 """Which clips each study shows, and on which side."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from basar_experiments.report.charts import class_name
 from basar_experiments.report.runs import Run, grouped
 
 ORIGINAL, ADVERSARIAL = 0, 1
-CONTROLS = 0.2  # controls are added to the trials, as this share of them
+PER_CONTROL = 5  # one control is added for this many trials
 
 
 class Sample(NamedTuple):
-    """One fooled clip of one run."""
+    """One fooled clip of one run. `classes` holds None for a class that has no name."""
 
     run: Run
     row: int
+    classes: tuple[str | None, ...]
 
     def __getattr__(self, column: str) -> Any:
         return self.run.columns[column][self.row]
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The true class's name and that of the victim's answer, or none if either lacks one."""
+        numbers = self.label, self.adversarial_label
+        names = tuple(
+            name for n in numbers if 0 <= n < len(self.classes) and (name := self.classes[n])
+        )
+        return names if len(set(names)) == 2 else ()
 
     @property
     def valid(self) -> bool:
@@ -41,12 +50,9 @@ def deceitfulness(samples: Sequence[Sample], count: int, rng: np.random.Generato
     """One motion: is it the true class, or the one that the victim was made to see?"""
     projected = [sample for sample in samples if sample.run.valid] or samples
     trials = []
-    for control, chosen in _choose([(sample,) for sample in projected], count, rng):
+    for control, chosen in _choose([(s,) for s in projected if s.class_names], count, rng):
         for (sample,), order in zip(chosen, _sides(len(chosen), rng), strict=True):
-            labels = tuple(
-                class_name(sample.run.columns["classes"], n)
-                for n in (sample.label, sample.adversarial_label)
-            )
+            labels = sample.class_names
             shown = ((sample, ORIGINAL if control else ADVERSARIAL),)
             trials.append(
                 Trial(shown, labels[::order], ("true class", "other class")[::order], control)
@@ -90,13 +96,24 @@ def indistinguishability(
 def _choose(
     items: Sequence[tuple[Sample, ...]], count: int, rng: np.random.Generator
 ) -> list[tuple[bool, list]]:
-    """The trials' items, equally many for each victim and kind of run, and then the controls'."""
+    """The trials' items, equally many for each victim and kind of run, and then the controls'.
+
+    No clip is taken twice, from any run: a participant would know it the second time.
+    """
     groups = grouped(items, lambda item: (item[0].run.victim, item[0].run.valid)).values()
-    shuffled = ([own[i] for i in rng.permutation(len(own))] for own in groups)
-    dealt = [item for turn in itertools.zip_longest(*shuffled) for item in turn if item is not None]
-    chosen = dealt[:count]
-    controls = (dealt[count:] + chosen)[: int(np.ceil(CONTROLS * len(chosen)))]
-    return [(False, chosen), (True, controls)]
+    taken: set[tuple[str, int]] = set()
+
+    def fresh(own: list[tuple[Sample, ...]]) -> Iterator[tuple[Sample, ...]]:
+        for i in rng.permutation(len(own)):
+            if (clip := (str(own[i][0].names), int(own[i][0].label))) not in taken:
+                taken.add(clip)
+                yield own[i]
+
+    # The groups draw in turns, and the one with the least choice draws first.
+    turns = itertools.zip_longest(*map(fresh, sorted(groups, key=len)))
+    dealt = [item for turn in turns for item in turn if item is not None]
+    count = min(count, max(1, len(dealt) * PER_CONTROL // (PER_CONTROL + 1)))
+    return [(False, dealt[:count]), (True, dealt[count:][: -(-count // PER_CONTROL)])]
 
 
 def _sides(count: int, rng: np.random.Generator) -> list[int]:

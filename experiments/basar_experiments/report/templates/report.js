@@ -13,7 +13,8 @@ function draw() {
   const both = [[0, colours[0]], [1, colours[1]]];
   [[both[0]], [both[1]], both].forEach((layers, i) => drawScene(canvases[i], scene, layers, frame, view));
   scrub.value = frame;
-  counter.textContent = `frame ${frame + 1} of ${scene.frames}`;
+  // The number is an index into the run's arrays, so it counts from 0 and counts padding.
+  counter.textContent = `frame ${scene.first + frame * scene.stride} of 0–${scene.length - 1}`;
   play.textContent = playing ? "Pause" : "Play";
 }
 
