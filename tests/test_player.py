@@ -32,7 +32,7 @@ WATCH = """() => {
   });
 }"""
 PLAYER = """{% extends "base.html" %}{% block body %}
-<div class="stage">{% for _ in range(3) %}<canvas width="640" height="640"></canvas>{% endfor %}</div>
+<div class="stage">{{ ('<canvas width="640" height="640"></canvas>' * 3) | safe }}</div>
 <b id="before"></b><b id="after"></b><button id="play"></button><span id="counter"></span>
 <input id="scrub" type="range"><input id="turn" type="range"><select id="clips"></select>
 <script id="clip-data" type="application/json">{{ clips | tojson }}</script>

@@ -3,7 +3,6 @@
 import base64
 import io
 import itertools
-import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
@@ -67,7 +66,8 @@ def short_names(texts: Iterable[object], length: int = 28) -> list[str]:
     shown = {name: short(name, length) for name in names}
     for alike in grouped(list(shown), shown.__getitem__).values():
         if len(alike) > 1:
-            cut = len(os.path.commonprefix(alike)) - length // 4
+            common = itertools.takewhile(lambda c: len(set(c)) == 1, zip(*alike, strict=False))
+            cut = len(list(common)) - length // 4
             rests = short_names((name[cut:] for name in alike), length)
             for name, rest in zip(alike, rests, strict=True):
                 shown[name] = f"{name[: length // 2]}…{rest}"
