@@ -8,6 +8,7 @@ import pytest
 
 import basar_kinematics as bk
 import toy
+from basar_experiments.data import read_dataset
 from basar_kinematics.manifold import presence_in
 from basar_kinematics.moves import tangent
 from basar_kinematics.rig import Layout
@@ -142,6 +143,11 @@ def test_real_data_is_not_refused(shared):
     bk.require_resolution(x + np.float32([2, 1, 5]), manifold.skeleton)
     pixels = x[..., :2] * 40 + np.float32([3800, 2100])
     bk.require_resolution(pixels, manifold.skeleton)
+    for name in ("tpose", "test_freebvh"):  # bones of next to no length, and fingers
+        data = read_dataset(shared / f"data/bvh/{name}.bvh")
+        clip = data.take(np.arange(1)).positions
+        height = np.ptp(clip[0, 0], axis=0).max()
+        bk.require_resolution(clip + 40 * height * np.float32([1, 0, 1]), data.skeleton)
 
 
 def test_padding_is_frozen_by_default():

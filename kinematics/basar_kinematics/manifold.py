@@ -18,7 +18,7 @@ from basar_kinematics.vectors import angle, dot, safe_sqrt, to_vectors
 
 LENGTH_TOLERANCE = 5e-4
 """How far a bone's length may be off, as a share of it."""
-SHORTEST = 0.2  # a bone counts as at least this share of a limb, the upper quartile of the bones
+SHORTEST = 0.2  # a bone counts as at least this share of a limb
 ANGLE_TOLERANCE = float(np.radians(1))
 """How far a swing or a bend may pass its limit, in radians."""
 
@@ -188,7 +188,9 @@ def length_slack(lengths: Float[Any, "joints frames"]) -> Float[Any, "joints fra
     """
     xp = jnp if isinstance(lengths, jax.Array) else np
     means = lengths.sum(1) / xp.maximum((lengths > 0).sum(1), 1)
-    limb = xp.sort(means)[len(means) - 1 - (means > 0).sum() // 4]
+    # A limb is the eighth longest bone, or the upper quartile of a small skeleton. So neither a
+    # few glitched bones nor many fingers set it.
+    limb = xp.sort(means)[len(means) - 1 - xp.minimum((means > 0).sum() // 4, 7)]
     return LENGTH_TOLERANCE * xp.maximum(lengths, SHORTEST * limb)
 
 
