@@ -11,7 +11,7 @@ DIRECTIONS = 4000
 MOST = 0.5  # the share of all directions that a covered bone may point in
 BENT = np.radians(45)  # from here on, a joint that is bent the wrong way is plain to see
 REVERSIBLE = 0.5  # the share of a covered bone's bent directions that may also be reversed
-FEW = 0.1  # or this share of all directions: a neck bends up to 60° to every side
+FEW = 0.1  # fewer of all directions than this may too: a neck bends up to 60° to every side
 
 
 def loose_joints(manifold: Manifold) -> list[int]:

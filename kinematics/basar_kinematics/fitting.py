@@ -96,7 +96,7 @@ def _ranges(
     floor: float,
 ) -> Float[np.ndarray, "2 angles"]:
     """Each angle's range, less a share `tail` at both ends. One never seen is not limited."""
-    ranges = np.tile(np.float32([[floor], [np.pi]]), len(angles))
+    ranges = np.tile(np.array([[floor], [np.pi]], np.float32), len(angles))
     for i in np.flatnonzero(known.any(1)):
         values = np.sort(angles[i, known[i]])
         left_out = int(tail * len(values))

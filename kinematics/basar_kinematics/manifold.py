@@ -112,7 +112,7 @@ def bind(
 ) -> Body:
     """Tie a manifold to one clip. `mask` is true where an entry may change.
 
-    By default, a person is frozen in the frames where they are all zeros.
+    By default, padding and missing joints are frozen: see `default_mask`.
     """
     layout, skeleton = manifold.layout, manifold.skeleton
     original = jnp.asarray(original)

@@ -20,7 +20,8 @@ def require_resolution(
     x = np.asarray(motions, np.float32)
     moves = np.asarray(mask_for(skeleton, x, mask))
     dims, tails = dims_of(moves), skeleton.tails
-    for clip, free in zip(x[..., :dims], moves[..., :dims].all(-1), strict=True):
+    for clip, entries in zip(x[..., :dims], moves[..., :dims], strict=True):
+        free = entries.all(-1)
         there = free | clip.any(-1)
         lengths = np.linalg.norm(clip - clip[:, tails], axis=-1) * (there & there[:, tails])
         # Each end that moves is rounded by up to half of float32's step in every coordinate.
