@@ -23,8 +23,6 @@ def button_names(runs: Sequence[Run], file: Path | None) -> list[tuple[str | Non
     if len(set(recorded)) > 1:
         raise ValueError("--classes: the runs differ in their classes: give one data set's runs")
     if len(given) < len(recorded[0]):
-        raise ValueError(
-            f"--classes: {file} has {len(given)} names for {len(recorded[0])} classes"
-        )
+        raise ValueError(f"--classes: {file} has {len(given)} names for {len(recorded[0])} classes")
     # A list of the runs' own names in another order must not relabel the clips.
     return [recorded[0] if set(recorded[0]) <= set(given) else given] * len(runs)
