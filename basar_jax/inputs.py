@@ -15,7 +15,7 @@ from basar_jax.rules import DEFAULT_VOTES, Rules, check_budget
 from basar_jax.threat import DEFAULT_FPS, DISTANCES, Threat
 from basar_jax.victim import Victim, check_access
 from basar_jax.vote import LEAST_VOTES
-from basar_kinematics import Manifold
+from basar_kinematics import Manifold, require_resolution
 from basar_kinematics.masks import mask_for
 from basar_kinematics.upright import find_up
 
@@ -76,6 +76,8 @@ def pose(
     if reject is not None and not _traced(target) and np.any(np.asarray(target) == reject):
         raise ValueError(f"class {reject} cannot be both the target and the one that declines")
     assert clips.mask is not None
+    if not (_traced(motions) or _traced(mask)):
+        require_resolution(motions, manifold.skeleton, mask)
     batch = Batch(
         motions=clips.motions,
         mask=clips.mask,

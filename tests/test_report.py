@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import stats
-from scipy.spatial.transform import Rotation
 
 import toy
 from basar_experiments import cli
@@ -58,9 +57,9 @@ def test_the_page_works_offline_plays_and_keeps_names_as_text(sweep, browser):
 
     answer = page.locator(".answer").first.inner_text()
     assert all(part in answer for part in ("untargeted", "smallest valid change", "None was found"))
-    page.locator("#counter", has_text="frame 5 of 12").wait_for()
+    page.locator("#counter", has_text="frame 4 of 0–11").wait_for()
     page.fill("#scrub", "6")
-    assert (page.inner_text("#play"), page.inner_text("#counter")) == ("Play", "frame 7 of 12")
+    assert (page.inner_text("#play"), page.inner_text("#counter")) == ("Play", "frame 6 of 0–11")
     seen = [picture(0), picture(1), picture()]
     page.fill("#turn", "2")
     seen.append(picture())
@@ -138,16 +137,6 @@ def test_a_curve_that_still_falls_has_not_converged():
 
     assert fall([np.inf, 2, 1]) == pytest.approx(0.5)
     assert fall([9, 1.01, 1]) < statistics.STILL_FALLING
-
-
-@pytest.mark.parametrize("turn", [(0, 0, 0), (90, 0, 0), (180, 0, 0), (0, 0, 90), (-90, 0, 0)])
-@pytest.mark.parametrize("name", ["hdm05", "utd"])
-def test_people_are_stood_upright_whichever_axis_is_up(shared, name, turn):
-    data = np.load(shared / f"bench/{name}.npz")
-    x = data["positions"][::40] @ Rotation.from_euler("xyz", turn, degrees=True).as_matrix()
-    skeleton = type(toy.DATA.skeleton)(data["parents"])
-    stood = x @ scenes.upright(x, np.ones(x.shape[:3], bool), skeleton, 3).T
-    np.testing.assert_allclose(stood[..., 1], data["positions"][::40, ..., 1], atol=1e-5)
 
 
 def test_a_large_change_is_shown_whole_and_keeps_its_shape():

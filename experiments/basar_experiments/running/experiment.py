@@ -34,7 +34,7 @@ from basar_jax.goal import UNTARGETED, Goal
 from basar_jax.inputs import check_distance
 from basar_jax.rules import MIN_QUERIES, check_budget
 from basar_jax.victim import Query, Victim, ask, ask_host, check_access, guarded, on_host
-from basar_kinematics import Manifold, fit_manifold
+from basar_kinematics import Manifold, fit_manifold, require_resolution
 from basar_kinematics.manifold import dims_of
 from basar_kinematics.upright import find_up
 from basar_victims import Inputs, Loaded
@@ -111,6 +111,9 @@ class Experiment:
                 f"{settings.limits}: its parents are {self.manifold.skeleton.parents}, but the "
                 f"data's are {self.data.skeleton.parents}"
             )
+        positions, mask = self.take(self.rows[: settings.batch])
+        with naming(settings.data):
+            require_resolution(positions, self.data.skeleton, mask)
         with self.blaming():
             check_access(self.victim.function, self.attack.needs)
         if not self.attack.distils:
