@@ -41,7 +41,7 @@ def scenes_of(run: Run, rows: Sequence[int], most_frames: int = MOST_FRAMES) -> 
     """These rows' scenes, without the padding at either end."""
     skeleton, data = Skeleton(run.columns["parents"]), run.record["data"]
     before, present = _originals(run, list(rows))
-    with naming(run.folder.results.path):
+    with naming(run.folder.path / "results.npz"):
         after = run.folder.results["adversarial"][list(rows)][..., : data["dims"]]
     motions = np.stack([before, after], 1)
     motions = np.pad(motions, [(0, 0)] * 4 + [(0, 3 - data["dims"])]) @ standing(_up(run)).T
