@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import samples
+from basar_experiments.commands import train
 from basar_experiments.data import read_dataset
 from basar_experiments.data.repeats import repeated
 from basar_kinematics.skeletons import NTU, OPENPOSE
@@ -45,6 +46,18 @@ def test_a_lone_actor_in_both_slots_is_held_once(basar, tmp_path):
     assert_held_once(read_dataset(tmp_path / "b.npz"), once, once, ())
 
 
+def test_training_sees_the_repeats_as_a_victim_will(basar, tmp_path, monkeypatch):
+    stored = ONCE[:, :, [0, 0]]
+    np.savez(tmp_path / "a.npz", x_train=stored.reshape(6, 16, 150), y_train=np.eye(3)[LABELS])
+
+    def look(config, clips, *_):
+        np.testing.assert_array_equal(clips(np.arange(6)), stored.reshape(6, 16, 50, 3))
+        raise ValueError("seen")
+
+    monkeypatch.setattr(train, "train", look)
+    basar("train", f"--data={tmp_path}/a.npz", f"--out={tmp_path}/model", error="seen")
+
+
 def test_looped_clips_are_held_once(tmp_path):
     once, stored = ONCE.copy(), ONCE.copy()
     once[0, 2] = 0  # a gap, which is looped too
@@ -81,13 +94,13 @@ CHAIR, SHELF = TALL[0] * [9, 0.5, 1], TALL[0] * [0.5, 0.5, 0.5]
 
 @pytest.mark.parametrize(
     ("network", "first", "second"),
-    [("", TALL, SHELF), ("stgcn", SHELF, CHAIR), ("msg3d", CHAIR, TALL), ("sgn", TALL, SHELF)],
+    [("", TALL, None), ("stgcn", SHELF, CHAIR), ("msg3d", CHAIR, TALL), ("sgn", TALL, SHELF)],
 )
 def test_each_network_gets_the_bodies_that_its_script_picks(tmp_path, network, first, second):
     (tmp_path / "a.skeleton").write_text(samples.skeleton_text([[SHELF, CHAIR, x] for x in TALL]))
     (x,), _ = everything(read_dataset(tmp_path / "a.skeleton", network=network))
     np.testing.assert_allclose(x[:, :25], np.broadcast_to(first, TALL.shape), rtol=1e-5)
-    if network:  # by default either still body may be the second
+    if second is not None:  # by default either still body may be the second
         np.testing.assert_allclose(x[:, 25:], np.broadcast_to(second, TALL.shape), rtol=1e-5)
 
 

@@ -46,6 +46,7 @@ def test_labels_as_people_save_them(tmp_path):
     (tmp_path / "y.json").write_text(json.dumps(LABELS))
     (tmp_path / "y.csv").write_bytes(b'Label,\r\n"a, 1",\r\nb,\r\nc,\r\n"a, 1",\r\nb,\r\nc,')
     (tmp_path / "two.csv").write_text("".join(f"clip{i};{i % 3}\n" for i in range(6)))
+    (tmp_path / "gap.txt").write_text("0\n1\nn/a\n0\n1\n2\n")
     (tmp_path / "short.txt").write_text("0\n1\n")
 
     def read(name):
@@ -54,7 +55,11 @@ def test_labels_as_people_save_them(tmp_path):
 
     for name in ("hot.npy", "names.npy", "y.txt", "y.json", "y.csv"):
         assert (read(name).labels.tolist(), read(name).files[-1].name) == (LABELS, name)
-    for name, cause in (("two.csv", "line 1 has 2 columns"), ("short.txt", "2 labels for 6")):
+    for name, cause in (
+        ("two.csv", "line 1 has 2 columns"),
+        ("short.txt", "2 labels for 6"),
+        ("gap.txt", "'n/a' among"),
+    ):
         with pytest.raises(ValueError, match=cause):
             read(name)
 

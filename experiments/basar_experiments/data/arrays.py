@@ -133,6 +133,7 @@ def stacked(
         raise ValueError(f"labels has shape {np.shape(labels)}, but positions has {count} clips")
     split = about.get("split")
     split = [str(split)] * count if isinstance(split, str) else _each(about, "split", count)
+    splits, val_is_test = splits_of(split or [""] * count)
     repeats = tuple(_each(about, "repeats") or ())
     if not set(repeats) <= set(REPEATS):
         raise ValueError(f"repeats may hold {' and '.join(REPEATS)}, not {', '.join(repeats)}")
@@ -145,7 +146,8 @@ def stacked(
         skeleton=tree,
         labels=numbers,
         names=np.array(_each(about, "names", count) or numbered(count)),
-        split=splits_of(split or [""] * count),
+        split=splits,
+        val_is_test=val_is_test,
         classes=classes,
         joints=tuple(_each(about, "joints", joints) or joint_names),
         fps=_fps(about.get("fps")),

@@ -45,6 +45,7 @@ class Dataset:
         up: The direction of up, where the format tells it.
         success: For a run's motions, which of them fooled the victim.
         warnings: What the reader noticed and the user should know.
+        val_is_test: Whether the test split was stored as `val`, and so answers to both names.
     """
 
     read: Callable[[Rows], Clips]
@@ -66,6 +67,7 @@ class Dataset:
     up: Direction | None = None
     success: Bool[np.ndarray, "clips"] | None = None
     warnings: tuple[str, ...] = ()
+    val_is_test: bool = False
 
     @staticmethod
     def from_arrays(
@@ -134,7 +136,7 @@ class Dataset:
         if split == "all" or not known:
             return np.arange(len(self))
         named = split_named(split)
-        if named == "val" and named not in known:  # with no test split, val was read as that
+        if named == "val" and self.val_is_test:
             named = "test"
         if named not in known:
             raise ValueError(

@@ -116,7 +116,7 @@ def _pair_changes(
 ) -> tuple[Float[np.ndarray, "joints joints"], Float[np.ndarray, "joints joints"], int, int]:
     """How far each pair's distance strays from its mean in a clip, and that mean.
 
-    Both are shares of the body's size, and infinite for a pair that is never seen. The numbers of
+    Both are shares of the body's size, and infinite for a pair that is seldom seen. The numbers of
     poses and of bodies that were measured follow.
     """
     sums, poses = np.zeros((3, bodies.shape[2], bodies.shape[2])), []
@@ -126,12 +126,13 @@ def _pair_changes(
         used = used[spread(len(used), POSES)]
         points, seen = body[used, :, : CHANNELS[channels]].astype(float), seen[used]
         both = seen[:, None] & seen[..., None]
-        both &= both.sum(0) > max(3, len(used) / 2)  # a pair that is seldom seen seems steady
+        both &= both.sum(0) > 3
         distances = np.linalg.norm(points[:, None] - points[:, :, None], axis=-1) * both
         mean = distances.sum(0) / np.maximum(both.sum(0), 1)
         if size := mean.max():
             strays = np.abs(distances - mean) * both
             sums += [strays.sum(0) / size, distances.sum(0) / size, both.sum(0)]
             poses.append(len(used))
-    change, length = np.divide(sums[:2], sums[2], np.full_like(sums[:2], np.inf), where=sums[2] > 0)
+    often = sums[2] > sums[2].max() / 2  # the others may come from a few still clips
+    change, length = np.divide(sums[:2], sums[2], np.full_like(sums[:2], np.inf), where=often)
     return change, length, sum(poses), len(poses)

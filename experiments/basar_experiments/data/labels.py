@@ -31,15 +31,15 @@ def split_named(text: str) -> str | None:
     return SPLITS.get(re.sub(r"(?<=\w)[ _-]?(set|data|split)$", "", text.strip().lower()))
 
 
-def splits_of(words: Sequence[str]) -> Shaped[np.ndarray, "clips"]:
-    """Each clip's split under its one name. `val` is the test split, unless there is one too."""
+def splits_of(words: Sequence[str]) -> tuple[Shaped[np.ndarray, "clips"], bool]:
+    """Each clip's split under its one name, and whether `val` became `test` for want of one."""
     named = {word: split_named(word) for word in dict.fromkeys(words)}
     for word, split in named.items():
         if split is None:
             raise ValueError(f"there is a split {word!r}: name the splits train, test and val")
-    if "test" not in named.values():
+    if val_is_test := "val" in named.values() and "test" not in named.values():
         named = {word: "test" if split == "val" else split for word, split in named.items()}
-    return np.array([named[word] for word in words], str)
+    return np.array([named[word] for word in words], str), val_is_test
 
 
 def encode(
@@ -64,9 +64,9 @@ def encode(
         )
     if labels.dtype.kind in "US":
         words = [word.strip() for word in texts(labels.tolist())]
-        if set(words) <= set(classes) or not all(map(_is_number, set(words))):
+        if set(words) <= set(classes) or not all(map(is_number, set(words))):
             return _by_name(words, tuple(classes) or tuple(sorted(set(words))))
-        labels = np.array(words, float)
+        labels = np.array([float(word) for word in words])
         if labels.max() >= MAX_CLASSES:  # dates or serial numbers
             return _by_name(words, tuple(classes) or tuple(sorted(set(words), key=float)))
     if not np.all((np.abs(labels * 1.0) < 2**31) & (labels == np.floor(labels * 1.0))):
@@ -76,8 +76,8 @@ def encode(
     return labels.astype(np.int32), tuple(classes) or numbered(count)
 
 
-def _is_number(word: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*(e[+-]?[0-9]+)?)?", word, re.IGNORECASE))
+def is_number(word: str) -> bool:
+    return bool(re.fullmatch(r"[+-]?\d+(\.\d*)?(e[+-]\d+)?", word, re.IGNORECASE))
 
 
 def _by_name(

@@ -31,6 +31,8 @@ def read_npz(source: Source, options: Options) -> Dataset:
     check_version(arrays, RESULTS_VERSION if run else FORMAT_VERSION)
     if classes not in arrays and not options.labels:
         raise ValueError(f"the key {classes!r} is missing (it has: {', '.join(arrays)})")
+    if "parents" not in arrays and not options.skeleton:
+        raise ValueError("the key 'parents' is missing: add it, or give --skeleton")
     if len(shape := _stated_shape(source.file, motions)) == 4 and not options.layout:
         check_size(*shape[1:3])
     stored = arrays[motions]
@@ -45,7 +47,7 @@ def read_npz(source: Source, options: Options) -> Dataset:
     mask = arrays.get("mask")
     if options.layout and mask is not None and mask.shape == stored.shape:
         mask = arranged(mask, options.layout, options).reshape(*x.shape[:2], -1, x.shape[4])
-    labels = read_labels(options.labels, len(x))[0] if options.labels else arrays[classes]
+    labels = read_labels(options.labels, len(x), options)[0] if options.labels else arrays[classes]
     skeleton = skeleton_of(arrays, x.shape[2] * x.shape[3]) if "parents" in arrays else None
     data = stacked(x.__getitem__, len(x), labels, options, arrays, skeleton, mask)
     for row, clip in enumerate(x):

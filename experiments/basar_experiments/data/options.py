@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from basar_experiments.data.labels import MAX_CLASSES, numbered, texts
+from basar_experiments.data.labels import MAX_CLASSES, is_number, numbered, texts
 from basar_experiments.data.pickles import read_pickle
 from basar_experiments.messages.errors import naming
 from basar_experiments.storage.files import read_json
@@ -121,7 +121,7 @@ def skeleton_in(content: Any) -> NamedSkeleton:
         whole = type(parent) is int or (type(parent) is float and parent.is_integer())
         if not whole and not (isinstance(parent, str | None) and parent in number):
             raise ValueError(f"joint {joint} has parent {parent!r}, which is not a joint or -1")
-    return NamedSkeleton(names, Skeleton(number.get(p, p) for p in parents).parents)
+    return NamedSkeleton(names, Skeleton(number[p] if p in number else p for p in parents).parents)
 
 
 def read_classes(given: str | Path | Iterable[str]) -> tuple[str, ...]:
@@ -137,7 +137,7 @@ def read_classes(given: str | Path | Iterable[str]) -> tuple[str, ...]:
         return classes
 
 
-def read_labels(path: Path, clips: int) -> tuple[Any, list[str] | None]:
+def read_labels(path: Path, clips: int, options: Options) -> tuple[Any, list[str] | None]:
     """Each clip's label, and its name if the file is a pair of names and labels, as ST-GCN's is."""
     with naming(path):
         labels, names = _read_list(path), None
@@ -146,6 +146,13 @@ def read_labels(path: Path, clips: int) -> tuple[Any, list[str] | None]:
         if len(labels) != clips or (names is not None and len(names) != clips):
             named = "" if names is None else f"{len(names)} names and "
             raise ValueError(f"it has {named}{len(labels)} labels for {clips} clips")
+        words = [label for label in labels if isinstance(label, str)]
+        odd = [word for word in words if not is_number(word) and word not in options.classes]
+        if odd and 2 * len(odd) < len(words) and any(map(is_number, words)):
+            raise ValueError(
+                f"it has {str(odd[0])!r} among class numbers: if they are all names, list them in "
+                "--classes"
+            )
         return labels, names
 
 

@@ -18,7 +18,7 @@ def read_plain(source: Source, options: Options) -> Dataset:
         )
     x = arranged(array, options.layout, options)
     if options.labels:
-        labels, names = read_labels(options.labels, len(x))
+        labels, names = read_labels(options.labels, len(x), options)
     elif len(x) == 1:
         labels, names = [UNLABELLED], [source.file.stem]
     else:

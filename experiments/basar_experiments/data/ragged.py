@@ -108,6 +108,7 @@ def gather(
     # A model numbers its classes from 0, but people often number their folders from 1.
     from_one = isinstance(kept[0].label, str) and classes[0] == "0" and labels.min() == 1
     fps = {rates[entry.name] for entry in kept}
+    splits, val_is_test = splits_of([entry.split for entry in kept])
     everyone = crowd(one, joints)
     return Dataset(
         read=read,
@@ -115,7 +116,8 @@ def gather(
         skeleton=Skeleton(everyone.parents),
         labels=labels,
         names=np.array([entry.name for entry in kept]),
-        split=splits_of([entry.split for entry in kept]),
+        split=splits,
+        val_is_test=val_is_test,
         classes=classes,
         joints=everyone.joints,
         files=tuple(files),

@@ -122,7 +122,7 @@ def _part(path: Path, options: Options, keep_names: bool) -> Part:
         table = options.labels or npy_files(path)[1]
         if not options.labels and not table.is_file():
             raise ValueError(f"its labels, {table.name}, are not beside it: give --labels=FILE")
-    labels, listed = read_labels(table, len(clips))
+    labels, listed = read_labels(table, len(clips), options)
     names = listed or [f"{_name(path)[1]}_{number}" for number in numbered(len(clips))]
     if not keep_names:
         names = [re.sub(r"\.(skeleton|json)$", "", name) for name in names]
