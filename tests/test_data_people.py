@@ -72,6 +72,15 @@ def test_looped_clips_are_held_once(tmp_path):
     np.testing.assert_allclose(stretched[1, ::2], once[1, :6].reshape(6, 50, 3), atol=1e-5)
 
 
+def test_the_spine_that_msg3d_holds_at_the_origin_stays_there(tmp_path):
+    x = ONCE[:, :, :1] - ONCE[:, :, :1, 1:2]
+    x[0, :3, 0, 0] = 0
+    np.save(tmp_path / "val_data_joint.npy", x.transpose(0, 4, 1, 3, 2))
+    (tmp_path / "val_label.pkl").write_bytes(pickle.dumps((list("abcdef"), LABELS)))
+    positions, mask = everything(read_dataset(tmp_path))
+    np.testing.assert_array_equal(mask[..., 0], positions.any(-1))
+
+
 def test_resampling_follows_people_who_swap_rank_leave_and_are_replaced(tmp_path):
     pose = samples.in_image(moving(OPENPOSE.parents, 1)[0], 0.1)
 

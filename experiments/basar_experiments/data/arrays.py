@@ -117,8 +117,8 @@ def stacked(
     if mask is not None:
         axes = (count, *mask_axes(np.shape(mask), shape)[1:])
         mask, by_channel = expand_mask(mask, shape)[tuple(map(slice, axes))], axes[3] > 1
-    if by_channel and not stated:
-        stated = "xyz" if mask[..., 2:3].any() else "xyc"
+    if by_channel and mask.any():
+        stated = "xyz" if mask[..., 2:3].any() else "xy" if stated == "xy" else "xyc"
     # A mask for each channel is read as it is. `settled` then applies the option to it.
     own = options._replace(channels=None) if by_channel else options
     channels = own.channels_for(width, stated or usual)

@@ -121,7 +121,9 @@ def skeleton_in(content: Any) -> NamedSkeleton:
         whole = type(parent) is int or (type(parent) is float and parent.is_integer())
         if not whole and not (isinstance(parent, str | None) and parent in number):
             raise ValueError(f"joint {joint} has parent {parent!r}, which is not a joint or -1")
-    return NamedSkeleton(names, Skeleton(number[p] if p in number else p for p in parents).parents)
+    return NamedSkeleton(
+        names, Skeleton(number[p] if isinstance(p, str | None) else p for p in parents).parents
+    )
 
 
 def read_classes(given: str | Path | Iterable[str]) -> tuple[str, ...]:

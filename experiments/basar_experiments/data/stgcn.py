@@ -148,7 +148,10 @@ def _with_centre_frozen(data: Dataset) -> Dataset:
 
     def read(rows: Rows) -> Clips:
         positions, mask = data.read(rows)
-        return Clips(positions, mask & positions.any((1, 3), keepdims=True))
+        seen = positions.any(-1, keepdims=True)
+        # Where it is held, every other zero is a missing joint.
+        held = ~positions[:, :, 1:2].any((1, 3), keepdims=True)
+        return Clips(positions, mask & (seen | ~held))
 
     return replace(data, read=read)
 
