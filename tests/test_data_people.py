@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import samples
+from basar_experiments.commands import train
 from basar_experiments.data import read_dataset
 from basar_experiments.data.repeats import repeated
 from basar_kinematics.skeletons import NTU, OPENPOSE
@@ -45,6 +46,18 @@ def test_a_lone_actor_in_both_slots_is_held_once(basar, tmp_path):
     assert_held_once(read_dataset(tmp_path / "b.npz"), once, once, ())
 
 
+def test_training_sees_the_repeats_as_a_victim_will(basar, tmp_path, monkeypatch):
+    stored = ONCE[:, :, [0, 0]]
+    np.savez(tmp_path / "a.npz", x_train=stored.reshape(6, 16, 150), y_train=np.eye(3)[LABELS])
+
+    def look(config, clips, *_):
+        np.testing.assert_array_equal(clips(np.arange(6)), stored.reshape(6, 16, 50, 3))
+        raise ValueError("seen")
+
+    monkeypatch.setattr(train, "train", look)
+    basar("train", f"--data={tmp_path}/a.npz", f"--out={tmp_path}/model", error="seen")
+
+
 def test_looped_clips_are_held_once(tmp_path):
     once, stored = ONCE.copy(), ONCE.copy()
     once[0, 2] = 0  # a gap, which is looped too
@@ -57,6 +70,15 @@ def test_looped_clips_are_held_once(tmp_path):
     assert_held_once(read_dataset(tmp_path), once, stored, ("frames",))
     stretched = everything(read_dataset(tmp_path, frames=11)).positions
     np.testing.assert_allclose(stretched[1, ::2], once[1, :6].reshape(6, 50, 3), atol=1e-5)
+
+
+def test_the_spine_that_msg3d_holds_at_the_origin_stays_there(tmp_path):
+    x = ONCE[:, :, :1] - ONCE[:, :, :1, 1:2]
+    x[0, :3, 0, 0] = 0
+    np.save(tmp_path / "val_data_joint.npy", x.transpose(0, 4, 1, 3, 2))
+    (tmp_path / "val_label.pkl").write_bytes(pickle.dumps((list("abcdef"), LABELS)))
+    positions, mask = everything(read_dataset(tmp_path))
+    np.testing.assert_array_equal(mask[..., 0], positions.any(-1))
 
 
 def test_resampling_follows_people_who_swap_rank_leave_and_are_replaced(tmp_path):
@@ -81,13 +103,13 @@ CHAIR, SHELF = TALL[0] * [9, 0.5, 1], TALL[0] * [0.5, 0.5, 0.5]
 
 @pytest.mark.parametrize(
     ("network", "first", "second"),
-    [("", TALL, SHELF), ("stgcn", SHELF, CHAIR), ("msg3d", CHAIR, TALL), ("sgn", TALL, SHELF)],
+    [("", TALL, None), ("stgcn", SHELF, CHAIR), ("msg3d", CHAIR, TALL), ("sgn", TALL, SHELF)],
 )
 def test_each_network_gets_the_bodies_that_its_script_picks(tmp_path, network, first, second):
     (tmp_path / "a.skeleton").write_text(samples.skeleton_text([[SHELF, CHAIR, x] for x in TALL]))
     (x,), _ = everything(read_dataset(tmp_path / "a.skeleton", network=network))
     np.testing.assert_allclose(x[:, :25], np.broadcast_to(first, TALL.shape), rtol=1e-5)
-    if network:  # by default either still body may be the second
+    if second is not None:  # by default either still body may be the second
         np.testing.assert_allclose(x[:, 25:], np.broadcast_to(second, TALL.shape), rtol=1e-5)
 
 

@@ -122,7 +122,7 @@ def _part(path: Path, options: Options, keep_names: bool) -> Part:
         table = options.labels or npy_files(path)[1]
         if not options.labels and not table.is_file():
             raise ValueError(f"its labels, {table.name}, are not beside it: give --labels=FILE")
-    labels, listed = read_labels(table, len(clips))
+    labels, listed = read_labels(table, len(clips), options)
     names = listed or [f"{_name(path)[1]}_{number}" for number in numbered(len(clips))]
     if not keep_names:
         names = [re.sub(r"\.(skeleton|json)$", "", name) for name in names]
@@ -148,7 +148,10 @@ def _with_centre_frozen(data: Dataset) -> Dataset:
 
     def read(rows: Rows) -> Clips:
         positions, mask = data.read(rows)
-        return Clips(positions, mask & positions.any((1, 3), keepdims=True))
+        seen = positions.any(-1, keepdims=True)
+        # Where it is held, every other zero is a missing joint.
+        held = ~positions[:, :, 1:2].any((1, 3), keepdims=True)
+        return Clips(positions, mask & (seen | ~held))
 
     return replace(data, read=read)
 
