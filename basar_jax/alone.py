@@ -40,7 +40,9 @@ def begin(result: Result) -> Trial:
 @jax.jit
 def query(trial: Trial, originals: Float[Array, "clips frames joints channels"]) -> Query:
     found = trial.result.adversarial
-    return Query(select(trial.failures > 0, found + FURTHER * (found - originals), found), trial.open)
+    return Query(
+        select(trial.failures > 0, found + FURTHER * (found - originals), found), trial.open
+    )
 
 
 @jax.jit

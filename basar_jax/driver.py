@@ -101,7 +101,9 @@ def begin(shared: Shared, batch: Batch) -> tuple[Fixed, Search]:
             spent=clip.spent,
         )
         setup = _in_32_bits(method.prepare(problem, starts))
-        ledger = referee.open_ledger(goal.label, goal.target, clip.active, clip.unsteady, clip.spent)
+        ledger = referee.open_ledger(
+            goal.label, goal.target, clip.active, clip.unsteady, clip.spent
+        )
         search = Search(
             states=method.init(setup, key, Start(body.original, ledger.best, shared.rules.budget)),
             stages=start_stage.begin(method.start_rule, problem, ledger.best),
@@ -238,7 +240,9 @@ def learn(shared: Shared, pooled: tuple[Any, Array], fixed: Fixed, search: Searc
     """Its second half. `pooled` is from all clips of the batch, on whichever device they are."""
     states = jax.vmap(shared.method.learn, (0, 0, None, None))(fixed.setups, search.states, *pooled)
     # A motion under vote must stay as it is.
-    free = search.begun & ((search.ledgers.vote.draws == 0) | (search.ledgers.phase != Phase.SEARCH))
+    free = search.begun & (
+        (search.ledgers.vote.draws == 0) | (search.ledgers.phase != Phase.SEARCH)
+    )
     return search._replace(states=select(free, _in_32_bits(states), search.states))
 
 

@@ -49,7 +49,9 @@ class Lanes:
     def split(self, tree: Any) -> list[Any]:
         if self.count == 1:
             return [tree if self.mesh else self.place(tree)]
-        parts = (_on_host(lambda a, i=i: np.split(a, self.count)[i], tree) for i in range(self.count))
+        parts = (
+            _on_host(lambda a, i=i: np.split(a, self.count)[i], tree) for i in range(self.count)
+        )
         return list(map(self.place, parts))
 
     def call(self, stage: Callable, shared: tuple, *batched: Any) -> Any:

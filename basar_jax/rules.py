@@ -12,7 +12,9 @@ DEFAULT_QUERIES, DEFAULT_VOTES = 1000, LEAST_VOTES
 MIN_QUERIES, MAX_QUERIES = 10, 10**9
 # The query counts at which the best motion is asked about again, and at which it is recorded.
 AUDITS = 4 ** np.arange(2, 15, dtype=np.int32)
-CHECKPOINTS = np.outer(10 ** np.arange(8), [10, 15, 20, 25, 30, 40, 50, 60, 80]).astype("i4").ravel()
+CHECKPOINTS = (
+    np.outer(10 ** np.arange(8), [10, 15, 20, 25, 30, 40, 50, 60, 80]).astype("i4").ravel()
+)
 
 
 class Rules(NamedTuple):

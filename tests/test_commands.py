@@ -37,7 +37,9 @@ def test_a_run_reports_what_it_did_and_its_victim_saw_nothing_more(
         == results["queries"].sum() + record["clean_queries"]
     )
     assert results["queries"].max() <= 60
-    assert record["summary"]["statuses"] == {"fooled": 9, "already_target": 2, "misclassified": 1}
+    assert record["summary"]["statuses"] == {"fooled": 10, "already_target": 2}
+    wrong = results["clean_label"] != results["label"]  # but not as the target, so it is attacked
+    assert results["names"][wrong].tolist() == ["walk_03"]
     assert record["clean_accuracy"] == pytest.approx(11 / 12)
     assert (toy.scores(results["adversarial"]).argmax(1)[results["success"]] == 5).all()
     np.testing.assert_array_equal(results["original"], toy.X[~toy.TRAIN])
@@ -114,7 +116,7 @@ def test_expect_accuracy_stops_a_victim_that_does_not_reach_it(basar, files, tmp
     [
         ({"parents": None}, "'parents' is missing"),
         (
-            {"positions": np.where(np.arange(12)[:, None, None] == 7, np.nan, toy.X)},
+            {"positions": np.where(np.arange(12)[:, None, None] == 7, np.inf, toy.X)},
             "NaN or infinite position at frame 7",
         ),
         ({"parents": [1, 0, *toy.DATA.skeleton.parents[2:]]}, "cycle"),
@@ -146,7 +148,7 @@ def test_a_bad_data_file_gets_one_line(basar, files, tmp_path, changes, cause):
         ("column", "single column"),
         ("short", "shape (3, 6)"),
         ("nan", "NaN"),
-        ("probability", "no class number"),
+        ("probability", "two columns"),
         ("words", "returned"),
         ("absent", "defines no"),
     ],

@@ -7,7 +7,6 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-import toy
 from basar_experiments import cli
 from basar_experiments.report import scenes, statistics, tables
 from basar_experiments.report.runs import find_runs

@@ -120,7 +120,7 @@ column = lambda x: linear(x)[:, :1]
 short = lambda x: linear(x)[1:]
 nan = lambda x: linear(x) * np.nan
 probability = lambda x: 0 * linear(x)[:, 0] + 0.3
-words = lambda x: ["walk"] * len(x)
+words = lambda x: ["stroll"] * len(x)
 needs_numpy = lambda x: linear(np.asarray(x))
 """
 

@@ -63,9 +63,20 @@ class Arc(Attack[Setup, State]):
         origin, zero = jnp.zeros_like(setup.space.body.angles.directions), jnp.int32(0)
         spent = setup.space.problem.spent
         return State(
-            centre=origin, probe=origin, slope=origin, best=start.motion, anchor=start.motion,
-            nearest=start.distance, step=FIRST_STEP * (50 / (spent + 50)) ** STEP_DECAY, cutoff=jnp.float32(LEAST_CUTOFF),
-            shared=jnp.float32(0), streak=zero, since=zero, heard=spent + 30, left=start.queries, key=key,
+            centre=origin,
+            probe=origin,
+            slope=origin,
+            best=start.motion,
+            anchor=start.motion,
+            nearest=start.distance,
+            step=FIRST_STEP * (50 / (spent + 50)) ** STEP_DECAY,
+            cutoff=jnp.float32(LEAST_CUTOFF),
+            shared=jnp.float32(0),
+            streak=zero,
+            since=zero,
+            heard=spent + 30,
+            left=start.queries,
+            key=key,
             pending=jnp.array(True),
         )
 

@@ -62,7 +62,9 @@ class Attack(eqx.Module, Generic[Setup, State]):
     """
 
     project: bool = setting(True, "Keep results on the manifold.")
-    start: str = setting("nearest", "Which clips of other classes to start from: nearest or random.")
+    start: str = setting(
+        "nearest", "Which clips of other classes to start from: nearest or random."
+    )
 
     needs: ClassVar[Access] = Access.LABELS
     distances: ClassVar[tuple[str, ...]] = ("l2",)
@@ -130,9 +132,7 @@ class Attack(eqx.Module, Generic[Setup, State]):
         """What this clip tells the others at a pooling stage."""
         return ()
 
-    def learn(
-        self, setup: Setup, state: State, lessons: Any, begun: Bool[Array, "clips"]
-    ) -> State:
+    def learn(self, setup: Setup, state: State, lessons: Any, begun: Bool[Array, "clips"]) -> State:
         """The state after hearing all clips' `lessons`. Only those that have `begun` count."""
         return state
 

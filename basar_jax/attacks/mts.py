@@ -176,7 +176,9 @@ def _train(answered: Starts, targets: Array, classes: int, key: PRNGKeyArray) ->
         ]
 
     generators = jax.lax.map(for_target, targets)
-    return MTS(student=student, generators=generators, targets=targets, mean=mean, deviation=deviation)
+    return MTS(
+        student=student, generators=generators, targets=targets, mean=mean, deviation=deviation
+    )
 
 
 def _fit(

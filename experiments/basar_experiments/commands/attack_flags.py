@@ -18,7 +18,9 @@ def define(values: flags.FlagValues, attacks: Mapping[str, type[Attack]]) -> Non
     for attack, kind in attacks.items():
         for name, field in fields_of(kind).items():
             if name in TAKEN:
-                raise flags.Error(f"--attack={attack}: rename its field {name!r}, a flag of basar's")
+                raise flags.Error(
+                    f"--attack={attack}: rename its field {name!r}, a flag of basar's"
+                )
             if name not in values:
                 owner = "" if name in EVERY_ATTACKS else f"{attack}: "
                 default = "" if field.default is None else f" (default: {field.default})"

@@ -64,6 +64,3 @@ def show_reading(data: Dataset) -> None:
         )
     for name, reason in data.dropped.items():
         terminal.warn(f"{name}: {reason}", "dropped")
-
-
-show_dropped = show_reading

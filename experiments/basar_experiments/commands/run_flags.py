@@ -35,10 +35,16 @@ def define(values: flags.FlagValues) -> None:
     text("out", "The folder for the results.")
     texts("attack", f"The attack: {', '.join(ATTACKS)}, or your own as FILE.py:NAME.")
     flag(flags.DEFINE_enum, "distance", "What to minimise.", list(DISTANCES))
-    flag(flags.DEFINE_list, "radius", "Give robust accuracy at these distances, and stop at the least.")
+    flag(
+        flags.DEFINE_list,
+        "radius",
+        "Give robust accuracy at these distances, and stop at the least.",
+    )
     text("reject", "The class with which the victim declines to answer: a name or a number.")
     count("queries", "The budget for each clip.", lower_bound=MIN_QUERIES, upper_bound=MAX_QUERIES)
-    texts("surrogate", "The model that a transfer attack uses in the victim's place, as KIND:WHERE.")
+    texts(
+        "surrogate", "The model that a transfer attack uses in the victim's place, as KIND:WHERE."
+    )
     texts("target", "The class to reach: a name, a number, random or none.")
     flag(flags.DEFINE_list, "clips", "The names of the clips to attack.")
     count("limit", "Attack a seeded sample of this many clips.")
@@ -46,7 +52,9 @@ def define(values: flags.FlagValues) -> None:
     count("batch", "Clips attacked at once. Memory grows with it.")
     count("chunk", "Rows per call of the victim. By default, what suits the device.")
     axis(flags.DEFINE_multi_integer, "seed", "The random seed.")
-    count("votes", "If the victim is random, a result needs the evidence of this many agreeing draws.")
+    count(
+        "votes", "If the victim is random, a result needs the evidence of this many agreeing draws."
+    )
     text("limits", "A file of joint limits. By default they are fitted to the training split.")
     text("layout", "The axes of the victim's input, such as NCTVM.")
     text("python", "The interpreter of a process: victim.")

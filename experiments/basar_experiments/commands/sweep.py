@@ -23,7 +23,13 @@ from basar_experiments.storage.run_folder import RunFolder
 
 POSITIONAL = ()
 define_from = attack_flags.define_users
-COLUMNS = {"success_rate": "success", "distance": "distance", "l": "l", "delta_a": "Δa", "on_manifold": "OM"}
+COLUMNS = {
+    "success_rate": "success",
+    "distance": "distance",
+    "l": "l",
+    "delta_a": "Δa",
+    "on_manifold": "OM",
+}
 
 
 def define(values: flags.FlagValues) -> None:
@@ -78,7 +84,9 @@ def _list(cells: list[tuple[Settings, RunFolder]]) -> None:
     rows, total = [], 0
     for settings, folder in cells:
         data = load_data(settings)
-        clips = len(selection.choose_targets(data, selection.choose_clips(data, settings), settings))
+        clips = len(
+            selection.choose_targets(data, selection.choose_clips(data, settings), settings)
+        )
         sizes = np.diff([*range(0, clips, settings.batch), clips])
         record, run = folder.record(), folder.finished_record()
         current = record is not None and record["settings"]["queries"] >= settings.queries

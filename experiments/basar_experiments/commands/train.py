@@ -84,7 +84,14 @@ def train_and_save(
             )
         file.write(
             model_bytes(
-                Model(config, weights, data.classes, data.joints[: len(parents)], resampled, data.prepared)
+                Model(
+                    config,
+                    weights,
+                    data.classes,
+                    data.joints[: len(parents)],
+                    resampled,
+                    data.prepared,
+                )
             )
         )
 

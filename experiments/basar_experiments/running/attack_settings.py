@@ -94,7 +94,9 @@ def parse(name: str, field: Field, text: str) -> Any:
     low, high = (-math.inf if field.low is None else field.low), field.high or math.inf
     if field.kind is not str and not all(math.isfinite(v) and low <= v <= high for v in values):
         wanted = "a whole number" if field.kind is int else "a finite number"
-        wanted += f", {low:g} or more" * (low > -math.inf) + f", {high:g} at most" * (high < math.inf)
+        wanted += f", {low:g} or more" * (low > -math.inf) + f", {high:g} at most" * (
+            high < math.inf
+        )
         raise ValueError(f"--{name} must be {wanted}{', for each between commas' * field.many}")
     return tuple(values) if field.many else values[0]
 

@@ -49,7 +49,15 @@ _call = eqx.filter_jit(lambda victim, motions: victim(motions))
 def inputs_for(data: Dataset, layout: str) -> Inputs:
     """What a victim must know of the data."""
     frames, _, channels = data.shape
-    return Inputs(data.skeleton, frames, channels, data.prepared, layout, classes=data.classes, repeats=data.repeats)
+    return Inputs(
+        data.skeleton,
+        frames,
+        channels,
+        data.prepared,
+        layout,
+        classes=data.classes,
+        repeats=data.repeats,
+    )
 
 
 def per_dataset(function: Callable[[Dataset], Value]) -> Callable[[Dataset], Value]:
@@ -183,7 +191,10 @@ class Experiment:
             own = resolved(self.attack, dict(self.settings.own))
             own = {name: own[name] for name, f in fields_of(self.attack).items() if not f.fixed}
             own |= {"surrogate": self.surrogate.function} if self.surrogate else {}
-            targets, key = np.unique(self.targets).tolist(), jax.random.key(self.settings.seed % 2**31)
+            targets, key = (
+                np.unique(self.targets).tolist(),
+                jax.random.key(self.settings.seed % 2**31),
+            )
             self._methods[tuple(distilled)] = self.attack.build(own, examples, targets, key)
         return self._methods[tuple(distilled)]
 
@@ -203,7 +214,9 @@ class Experiment:
             rows = np.arange(at, at + size)  # always as many, so that it compiles once
             live, rows = rows < len(motions), np.minimum(rows, len(motions) - 1)
             anywhere = np.full(size, UNTARGETED, np.int32)
-            goal = jax.tree.map(lambda a: np.broadcast_to(np.int32(a), size), Goal(labels[rows], anywhere))
+            goal = jax.tree.map(
+                lambda a: np.broadcast_to(np.int32(a), size), Goal(labels[rows], anywhere)
+            )
             answer = asker(victim, Query(motions[rows], live, goal, anywhere), access, self.chunk)
             parts.append(jax.tree.map(lambda a, live=live: np.asarray(a)[live], answer))
         return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
@@ -214,7 +227,9 @@ class Experiment:
         function = victim if on_host(victim) else partial(_call, victim)
         parts = np.split(motions, range(size, len(motions), size))
         output = np.concatenate([read_output(guarded(function, x), len(x), np) for x in parts])
-        return read_labels(output, len(motions), np), output.astype(float) if output.ndim == 2 else None
+        return read_labels(output, len(motions), np), output.astype(
+            float
+        ) if output.ndim == 2 else None
 
     def labels_of(self, rows: Rows) -> Int[np.ndarray, "rows"]:
         """What the victim says about these clips."""
@@ -224,7 +239,9 @@ class Experiment:
                 found.append(labels := np.asarray(self.ask(self.take(part)[0]).label))
             if NO_LABEL in labels:
                 name = str(self.data.names[part[labels.argmin()]])
-                raise ValueError(f"--victim={self.settings.victim}: {NO_LABEL_CAUSE}, for clip {name!r}")
+                raise ValueError(
+                    f"--victim={self.settings.victim}: {NO_LABEL_CAUSE}, for clip {name!r}"
+                )
         return np.concatenate(found)
 
     @contextmanager

@@ -58,7 +58,9 @@ def measure(model: Any, data: Dataset, **flags: Any) -> Outcome:
     parts = []
     with Stopwatch() as took:
         for number in range(experiment.shards):
-            parts.append(shard.attack_shard(experiment, number, record, experiment.settings.queries))
+            parts.append(
+                shard.attack_shard(experiment, number, record, experiment.settings.queries)
+            )
             record["unsteady"] |= bool(parts[-1]["unsteady"].any())
     columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     columns |= dict(zip(runner.TIMES, took.so_far()[:, None], strict=True))

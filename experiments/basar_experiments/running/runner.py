@@ -89,7 +89,9 @@ def attack_shard(
             *smaller, _ = stages = range(len(record["budgets"]))
             for stage in stages:
                 if stage not in smaller or folder.shard_file(number, stage, ".state").exists():
-                    _attack_shard(_as_begun(experiment, folder), folder, record, number, stage, progress)
+                    _attack_shard(
+                        _as_begun(experiment, folder), folder, record, number, stage, progress
+                    )
         return True
     return False
 
@@ -136,11 +138,20 @@ def _attack_shard(
     with Stopwatch() as took:
         try:
             columns = shard.attack_shard(
-                experiment, number, record, budget, earlier and shard.Earlier(*earlier), resume, watch
+                experiment,
+                number,
+                record,
+                budget,
+                earlier and shard.Earlier(*earlier),
+                resume,
+                watch,
             )
             if columns["unsteady"].any():
                 _tell_of_randomness(folder)
-            shares = {k: np.full(len(places), t / len(places)) for k, t in zip(TIMES, times(), strict=True)}
+            shares = {
+                k: np.full(len(places), t / len(places))
+                for k, t in zip(TIMES, times(), strict=True)
+            }
             folder.save_shard(number, stage, columns | shares)
         except BaseException:  # Ctrl-C, SIGTERM or a victim that raises: keep the queries paid for
             if latest is not None:
@@ -168,7 +179,7 @@ def finish(experiment: Experiment, folder: RunFolder) -> bool:
 
 
 def shared_columns(experiment: Experiment) -> dict[str, Any]:
-    """The entries of `results.npz` that are not one row for each clip."""
+    """The entries of `results.npz` that come from the data, and not from a shard."""
     data = experiment.data
     return {
         "format_version": FORMAT_VERSION,
@@ -177,6 +188,8 @@ def shared_columns(experiment: Experiment) -> dict[str, Any]:
         "classes": data.classes,
         "joints": data.joints,
         "prepared": data.prepared,
+        "split": data.split[experiment.rows],
+        "channels": data.channels,
         "up": experiment.up,
         "repeats": np.array(data.repeats, str),
     } | ({"fps": data.fps} if data.fps else {})
@@ -214,5 +227,7 @@ def _write_results(experiment: Experiment, folder: RunFolder) -> None:
     assert record is not None
     record = last_record(experiment, record, columns)
     write_arrays(folder.path / "results.npz", columns | shared_columns(experiment))
-    write_text(folder.path / "limits.json", limits_text(experiment.manifold, experiment.data.joints))
+    write_text(
+        folder.path / "limits.json", limits_text(experiment.manifold, experiment.data.joints)
+    )
     write_json(folder.path / "run.json", record)

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Int, UInt32
 
 from basar_experiments.data.dataset import Dataset, Rows
+from basar_experiments.data.ntu_classes import class_name
 from basar_experiments.messages.errors import naming
 from basar_experiments.running.settings import Settings
 from basar_jax.goal import UNTARGETED
@@ -74,6 +75,7 @@ def choose_reject(data: Dataset, settings: Settings) -> int | None:
 
 
 def class_number(data: Dataset, flag: str, text: str) -> int:
+    text = text if text in data.classes else class_name(text)  # NTU's codes, such as A050
     number = int(text) if text.isdecimal() and int(text) < len(data.classes) else None
     if text in data.classes:
         named = data.classes.index(text)

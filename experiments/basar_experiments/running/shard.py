@@ -141,4 +141,6 @@ def _better_of(
         for key, column in now.items()
     }
     settled = np.asarray(has_settled(curve, marks)) & (joined["distance"] > min(radius or [0]))
-    return joined | {"converged": np.where(active & joined["success"], settled, joined["converged"])}
+    return joined | {
+        "converged": np.where(active & joined["success"], settled, joined["converged"])
+    }

@@ -62,7 +62,10 @@ def robust(results: Mapping[str, np.ndarray], radius: float) -> tuple[np.ndarray
     Clips of the target class are left out.
     """
     posed = results["status"] != "already_target"
-    right, distance = (results["clean_label"] == results["label"])[posed], results["distance"][posed]
+    right, distance = (
+        (results["clean_label"] == results["label"])[posed],
+        results["distance"][posed],
+    )
     return right & (distance > radius), right & ~(distance <= radius)
 
 

@@ -54,7 +54,9 @@ class Signature(NamedTuple):
             return bool(np.mean(apart**2 / variance) < STANDARD_ERRORS**2)
         if np.abs(apart).mean() > SCORES_MOVED * np.abs(self.leads).mean():
             return False
-        ours, theirs = (np.array([-1 if t is None else t for t in s.crossings]) for s in (self, other))
+        ours, theirs = (
+            np.array([-1 if t is None else t for t in s.crossings]) for s in (self, other)
+        )
         return _few(np.abs(ours - theirs) > MOVED)
 
 
@@ -92,7 +94,9 @@ class Paths:
                 leads.append(labels == a)
             else:
                 scores = np.pad(scores, ((0, 0), (0, len(experiment.data.classes))))
-                leads.append(np.clip(scores[rows, a], -1e9, 1e9) - np.clip(scores[rows, b], -1e9, 1e9))
+                leads.append(
+                    np.clip(scores[rows, a], -1e9, 1e9) - np.clip(scores[rows, b], -1e9, 1e9)
+                )
         return scores is not None, np.nan_to_num(np.array(leads, float)), labels
 
 

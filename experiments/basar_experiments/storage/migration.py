@@ -46,7 +46,9 @@ def added_columns(columns: Mapping[str, np.ndarray], budget: int) -> dict[str, n
         "foot_slide": np.nan,
     }
     settled = np.asarray(has_settled(columns["curve"], curve_queries(budget)))
-    return {key: np.where(measured, value, np.nan).astype("f4") for key, value in floats.items()} | {
+    return {
+        key: np.where(measured, value, np.nan).astype("f4") for key, value in floats.items()
+    } | {
         "converged": measured & (settled | wrong),
         "clean_label": np.where(wrong, answers, columns["label"]),
     }

@@ -76,7 +76,10 @@ class RunFolder:
             record = read_json(self.path / name)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if not (isinstance(record, dict) and {"format_version", "settings", "fingerprints"} <= set(record)):
+        if not (
+            isinstance(record, dict)
+            and {"format_version", "settings", "fingerprints"} <= set(record)
+        ):
             raise ValueError(f"{self.path / name} was not written by basar")
         if (version := record["format_version"]) > FORMAT_VERSION:
             raise ValueError(f"{self.path} has format {version}, which needs a newer basar")
@@ -149,7 +152,9 @@ class RunFolder:
                 if key not in columns:
                     columns[key] = np.empty((clips, *rows.shape[1:]), rows.dtype)
                 if rows.dtype.kind == "U":  # a later shard may have longer text
-                    columns[key] = columns[key].astype(np.result_type(columns[key], rows), copy=False)
+                    columns[key] = columns[key].astype(
+                        np.result_type(columns[key], rows), copy=False
+                    )
                 columns[key][at : at + len(rows)] = rows
             at += len(part["names"])
         return columns

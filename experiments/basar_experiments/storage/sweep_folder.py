@@ -42,7 +42,9 @@ def cell_names(cells: Sequence[Settings]) -> list[str]:
 
     def digest(cell: Settings) -> str:
         return hashlib.sha256(
-            repr((cell.data, cell.victim, cell.surrogate, cell.target, *cell.attack.split(":")[:-1])).encode()
+            repr(
+                (cell.data, cell.victim, cell.surrogate, cell.target, *cell.attack.split(":")[:-1])
+            ).encode()
         ).hexdigest()[:8]
 
     counts = Counter(plain(cell).lower() for cell in cells)
