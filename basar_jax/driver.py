@@ -62,6 +62,7 @@ class Search(NamedTuple):
 
     Attributes:
         states: The attack's own, which mean something once it has `begun`.
+        began_at: The queries that had been spent by then, or -1.
         best: The nearest motion that has met the goal; at first, the seed.
         results: The nearest that has won a vote, or else the original.
         steps: The driver's steps so far.
@@ -69,11 +70,15 @@ class Search(NamedTuple):
 
     states: Any
     stages: StartStage
-    begun: Bool[Array, "clips"]
+    began_at: Int[Array, "clips"]
     ledgers: Ledger
     best: Motions
     results: Motions
     steps: Int[Array, "clips"]
+
+    @property
+    def begun(self) -> Bool[Array, "clips"]:
+        return self.began_at >= 0
 
     @property
     def live(self) -> Bool[Array, "clips"]:
@@ -107,7 +112,7 @@ def begin(shared: Shared, batch: Batch) -> tuple[Fixed, Search]:
         search = Search(
             states=method.init(setup, key, Start(body.original, ledger.best, shared.rules.budget)),
             stages=start_stage.begin(method.start_rule, problem, ledger.best),
-            begun=jnp.array(False),
+            began_at=jnp.int32(-1),
             ledgers=ledger,
             best=problem.seed,
             results=body.original,
@@ -145,7 +150,8 @@ def propose(shared: Shared, fixed: Fixed, search: Search) -> tuple[Search, Query
     motions = map_where(partial(_start_or_margin, shared.starts), scaled, given, motions)
     motions = select(ledgers.phase == Phase.CLEAN, problems.body.original, motions)
     aim = jax.vmap(method.aim)(fixed.setups, states).astype(jnp.int32)
-    search = search._replace(states=states, begun=search.begun | attacking)
+    began_at = jnp.where(attacking & ~search.begun, ledgers.queries, search.began_at)
+    search = search._replace(states=states, began_at=began_at)
     return search, Query(motions, search.live, problems.goal, aim)
 
 
@@ -192,13 +198,13 @@ def absorb(
     ledgers, again = select(unsteady, warned, ledgers), again & unsteady
     fresh = jax.vmap(partial(start_stage.begin, method.start_rule))(problems, ledgers.best)
     stages = select(again | (search.ledgers.phase == Phase.SEED), fresh, stages)
-    begun = search.begun & ~again
+    began_at = jnp.where(again, -1, search.began_at)
 
-    over = stages.failed | (begun & jax.vmap(method.finished)(states))
+    over = stages.failed | ((began_at >= 0) & jax.vmap(method.finished)(states))
     ledgers = jax.vmap(partial(referee.schedule, rules))(ledgers, problems.threat.radius, over)
     results = select(ruling.new_result, motions, search.results)
     best = select(again, results, select(ruling.new_best, motions, search.best))
-    return _in_32_bits(Search(states, stages, begun, ledgers, best, results, search.steps + 1))
+    return _in_32_bits(Search(states, stages, began_at, ledgers, best, results, search.steps + 1))
 
 
 def _judge(

@@ -199,10 +199,14 @@ def on_confirm(rules: Rules, ledger: Ledger, draw: Draw) -> tuple[Ledger, Bool[A
     random = ledger.vote.split & (ledger.margin != NO_MARGIN)
     random |= ~draw.met & (ledger.margin >= FIRST_WIDE)
 
-    # With few queries left, margins are skipped, so that the widest still gets its turn.
-    last = len(MARGINS) - 1
-    spare = jnp.maximum(rules.budget - ledger.queries - rules.votes, 1)
-    stride = jnp.where(ledger.unsteady, 1 + (last - ledger.margin) * LOST_VOTE // spare, 1)
+    # With few queries left, margins are skipped, and a doubtful vote makes way for a last one.
+    last, spare = len(MARGINS) - 1, rules.budget - ledger.queries - rules.votes
+    doubtful = (ledger.vote.no > 0) & (ledger.vote.short_of(rules.votes) > LOST_VOTE)
+    lost |= ledger.unsteady & doubtful & (spare == LOST_VOTE)
+    stride = 1 + (last - ledger.margin) * LOST_VOTE // jnp.maximum(spare, 1)
+    # A margin that fooled the victim now and then is not far short.
+    stride = jnp.where(ledger.vote.yes > 1, jnp.minimum(stride, 3), stride)
+    stride = jnp.where(ledger.unsteady, stride, 1)
     wider = ledger._replace(margin=jnp.minimum(ledger.margin + stride, last), vote=Vote.empty())
     kept = select(won & (draw.distance < ledger.confirmed), _with_result(ledger, draw), ledger)
     ended = _enter(Phase.SEARCH, kept)._replace(

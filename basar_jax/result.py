@@ -66,6 +66,9 @@ def finish(shared: Shared, fixed: Fixed, search: Search) -> Result:
     if shared.threat.distance == "l2":
         joints, frames = (jax.vmap(count)(problems.body) for count in (joint_count, frame_count))
         curve *= jnp.sqrt(joints / frames)[:, None].astype(jnp.float32)
+    # A flat curve says nothing if the starts took the budget, or the radius cut the search short.
+    searched = search.begun & (search.began_at - problems.spent <= shared.rules.budget // 4)
+    searched &= ledgers.confirmed > problems.threat.radius
     missed = (ledgers.status == Status.NO_START) & method.transfers
     return Result(
         adversarial=adversarial,
@@ -79,8 +82,7 @@ def finish(shared: Shared, fixed: Fixed, search: Search) -> Result:
         curve_queries=jnp.broadcast_to(CHECKPOINTS, curve.shape),
         surrogate_success=fixed.setups.fools_surrogate if method.transfers else None,
         distance=jnp.where(measured, ledgers.confirmed, jnp.nan),
-        # A search that the radius cut short says nothing of how near it could have come.
-        converged=measured & ~(success & (ledgers.confirmed <= problems.threat.radius)),
+        converged=measured & (searched | ~success),
         rate=jnp.where(measured, ledgers.rate, jnp.nan),
         clean_label=ledgers.clean_answer,
     )

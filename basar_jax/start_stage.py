@@ -16,6 +16,7 @@ from basar_jax.problem import SEED, Problem
 ROUNDS, EXAGGERATION = 4, 1.5
 TO_BEAT = 0.97  # a candidate is first asked about at this share of the best distance
 MOST_BISECTIONS = 24
+ENOUGH = 30  # a seed that took this many queries has been compared with the starts already
 
 
 class StartRule(NamedTuple):
@@ -70,7 +71,8 @@ class StartStage(NamedTuple):
 def begin(rule: StartRule, problem: Problem, best: Float[Array, ""]) -> StartStage:
     """The stage's first state. `best` is the seed's distance, if that has fooled the victim."""
     first = jnp.where(problem.seeded & (rule.candidates > 0), SEED, 0).astype(jnp.int32)
-    return _turn_of(first, rule, problem.usable, best)
+    going_on = (problem.spent >= ENOUGH) & (best < jnp.inf)
+    return _turn_of(jnp.where(going_on, rule.candidates, first), rule, problem.usable, best)
 
 
 def number(stage: StartStage, problem: Problem) -> Int[Array, ""]:

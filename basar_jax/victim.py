@@ -152,7 +152,9 @@ def _answer(victim: Victim, vjp: Any, query: Query, access: Access, soft: bool, 
         return read_scores(guarded(victim, motions), query.goal, query.aim, xp, soft)[0]
     output, pullback = guarded(vjp, motions)
     if not jnp.issubdtype(read_output(output, len(motions), xp).dtype, jnp.floating):
-        raise VictimError("returned whole numbers, but this attack needs scores with gradients")
+        raise VictimError(
+            "returned whole numbers, but this attack needs scores, and their gradients"
+        )
     answer, slopes = read_scores(output, query.goal, query.aim, xp, soft)
     gradient = guarded(pullback, slopes.reshape(output.shape).astype(output.dtype))
     return answer._replace(gradient=xp.asarray(gradient, np.float32).reshape(motions.shape))

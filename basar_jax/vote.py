@@ -13,11 +13,11 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
 YES, NO = math.log(0.85 / 0.5), math.log(0.15 / 0.5)
-HOPELESS = 1.5 * NO
-LONGEST = 4  # a vote is lost after this many times the draws that would have won it
+# A vote is lost when its evidence falls below this line, so that a doubtful one cannot drag on.
+HOPELESS, IMPATIENCE = 1.75 * NO, 0.14
 STEADY_VOTES = 5  # agreeing draws: a fair coin gives them with a chance of 3%
 LEAST_VOTES = 11  # exp(-11 · YES) is 0.3%, so that 17 votes in a row stay under 5% in all
 
@@ -51,6 +51,10 @@ class Vote(NamedTuple):
     def split(self) -> Bool[Array, ""]:
         return (self.yes > 0) & (self.no > 0)
 
+    @property
+    def evidence(self) -> Float[Array, ""]:
+        return self.yes * YES + self.no * NO
+
     def cast(self, yes: Bool[Array, ""]) -> "Vote":
         return Vote(yes=self.yes + yes, no=self.no + ~yes)
 
@@ -60,6 +64,9 @@ class Vote(NamedTuple):
 
     def sequential(self, size: Int[Array, ""] | int) -> Verdict:
         """Won by as much evidence as `size` agreeing draws give."""
-        evidence = self.yes * YES + self.no * NO
-        won = evidence >= (size - 0.01) * YES  # the slack is for rounding
-        return Verdict(won, ~won & ((evidence < HOPELESS) | (self.draws >= LONGEST * size)))
+        won = self.short_of(size) <= 0.01  # the slack is for rounding
+        return Verdict(won, ~won & (self.evidence < HOPELESS + IMPATIENCE * self.draws))
+
+    def short_of(self, size: Int[Array, ""] | int) -> Float[Array, ""]:
+        """How many more agreeing draws would win a sequential vote."""
+        return size - self.evidence / YES

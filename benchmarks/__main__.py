@@ -8,6 +8,7 @@ import jax
 
 PARTS = (
     "strength",
+    "gradients",
     "conditions",
     "transfer",
     "speed",

@@ -14,13 +14,15 @@ import numpy as np
 import basar_jax
 from basar_experiments.running.selection import draws
 from basar_experiments.running.stopwatch import Stopwatch
+from basar_kinematics import read_limits
 
-DATA = {"hdm05_gcn": "hdm05.npz", "utd_tcn": "utd.npz"}
+EASY = {"hdm05_gcn": "hdm05.npz", "utd_tcn": "utd.npz"}
+HARD = {"cmu8_gru": "cmu8.npz", "hdm05_sgn": "hdm05.npz", "hdm05_stgcn": "hdm05.npz"}
 
 
 @dataclass(frozen=True)
 class Bench:
-    """One victim, with its data, its manifold and its 16 listed clips."""
+    """One victim, with its data, its fixed limits and its 16 listed clips."""
 
     victim: Callable
     data: dict[str, np.ndarray]
@@ -41,7 +43,9 @@ class Bench:
         """The attack as `basar attack` runs it."""
         x, y = self.data["positions"], self.data["labels"]
         keys = jax.random.wrap_key_data(draws(self.data["names"][rows], seed, "attack"))
-        options.setdefault("starts", (x[self.training], y[self.training]))
+        pool, target = self.training, options.get("target")
+        pool = pool if target is None else pool[y[pool] == target]
+        options.setdefault("starts", (x[pool], y[pool]))
         result = basar_jax.run(
             victim or self.victim,
             x[rows],
@@ -65,15 +69,13 @@ class Bench:
 
 @cache
 def load(folder: Path, name: str) -> Bench:
-    data = dict(np.load(folder / DATA[name]))
+    file = folder / (EASY | HARD)[name]
+    data = dict(np.load(file))
     clips = (folder / f"{name}.clips").read_text().strip().split(",")
-    manifold = basar_jax.fit_manifold(
-        basar_jax.Skeleton(data["parents"]), data["positions"][data["split"] == "train"]
-    )
-    victim, judge = (
-        runpy.run_path(str(folder / "victims.py"))[name],
-        runpy.run_path(str(folder / "judge.py"))["judge"],
-    )
+    manifold = read_limits(folder / "limits" / f"{file.stem}.json")
+    source = "trained.py" if (folder / "models" / f"{name}.safetensors").exists() else "victims.py"
+    victim = runpy.run_path(str(folder / source))[name]
+    judge = runpy.run_path(str(folder / "judge.py"))["judge"]
     return Bench(victim, data, manifold, np.flatnonzero(np.isin(data["names"], clips)), judge)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import basar_jax
 from basar_experiments.data import read_dataset
 from basar_kinematics.skeletons import for_people
-from benchmarks.common import DATA, Bench, load, table
+from benchmarks.common import EASY, Bench, load, table
 
 QUERIES = 500
 
@@ -29,10 +29,10 @@ class Condition(NamedTuple):
 
 
 def main(folder: Path) -> None:
-    own = {name: _conditions(folder / file) for name, file in DATA.items()}
+    own = {name: _conditions(folder / file) for name, file in EASY.items()}
     table(
         f"Untargeted, {QUERIES} queries: l × 1000 at 60 frames in metres (valid, of attacked)",
-        ("data", *(f"`{name}`" for name in DATA)),
+        ("data", *(f"`{name}`" for name in EASY)),
         _rows(folder, own),
     )
 
@@ -72,7 +72,7 @@ def _conditions(file: Path) -> dict[str, Condition]:
 
 def _rows(folder: Path, own: dict[str, dict[str, Condition]]) -> Iterator[list[str]]:
     for title in next(iter(own.values())):
-        yield [title, *(_measure(load(folder, name), own[name][title]) for name in DATA)]
+        yield [title, *(_measure(load(folder, name), own[name][title]) for name in EASY)]
 
 
 def _measure(bench: Bench, condition: Condition) -> str:

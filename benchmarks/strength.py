@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from basar_jax import GMW, Arc, Attack, Boundary, HopSkipJump, WhiteBox
-from benchmarks.common import DATA, load, table
+from benchmarks.common import EASY, load, table
 
 ROWS: tuple[tuple[str, Attack, int, int], ...] = (  # name, attack, queries, seeds
     ("arc", Arc(), 500, 3),
@@ -19,7 +19,7 @@ ROWS: tuple[tuple[str, Attack, int, int], ...] = (  # name, attack, queries, see
     ("hopskipjump", HopSkipJump(), 2000, 1),
     ("whitebox", WhiteBox(), 1000, 1),
 )
-CELLS = [(name, target) for name in DATA for target in (None, 0)]
+CELLS = [(name, target) for name in EASY for target in (None, 0)]
 
 
 def main(folder: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from basar_jax import Smart
-from benchmarks.common import DATA, load, table
+from benchmarks.common import EASY, load, table
 
 
 def main(folder: Path) -> None:
@@ -16,7 +16,7 @@ def main(folder: Path) -> None:
 
 
 def _rows(folder: Path) -> Iterator[list[str]]:
-    for name in DATA:
+    for name in EASY:
         bench, cells = load(folder, name), []
         for target in (None, 0):
             result = bench.run(bench.listed, method=Smart(bench.victim), target=target)

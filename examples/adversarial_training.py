@@ -49,7 +49,7 @@ for step in range(1, 31):
         weights, state, motions[rows], labels[rows], jax.random.key(step)
     )
     if step % 10 == 0:
-        fooled, distance = result.success.sum(), result.metrics.l.mean()
+        fooled, distance = result.success.sum(), jnp.nanmean(result.metrics.l)
         print(f"step {step}: {fooled} of 12 clips fooled, mean l {distance:.4f}")
 accuracy = (model(weights, motions).argmax(1) == labels).mean()
 print(f"accuracy {accuracy:.0%}; the step was compiled {traces} time")

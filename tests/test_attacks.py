@@ -27,7 +27,7 @@ every_attack = pytest.mark.parametrize("name", METHODS)
 
 def attack(name, **options):
     method, recorder = METHODS[name][0], toy.Recorder()
-    return toy.run(toy.scores if method.white_box else recorder.victim, method, **options), recorder
+    return toy.run(toy.scores if method.needs else recorder.victim, method, **options), recorder
 
 
 plain = cache(attack)
@@ -90,7 +90,7 @@ def test_the_victim_sees_exactly_the_rows_charged_and_the_saved_array(name):
 def test_a_mixed_batch_gets_a_status_for_each_clip(name):
     pool = toy.X[toy.TRAIN], np.where(toy.Y[toy.TRAIN] == 4, 3, toy.Y[toy.TRAIN])  # no class 4
     result, _ = attack(
-        name, labels=np.array([0, 2, 2, 3]), target=np.array([5, 0, 2, 4]), starts=pool
+        name, labels=np.array([0, 2, 2, 3]), target=np.array([5, 1, 2, 4]), starts=pool
     )
     last = Status.FOOLED if "whitebox" in name else Status.NO_START  # gradients need no start
     assert result.status.tolist() == [

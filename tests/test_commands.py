@@ -149,7 +149,7 @@ def test_a_bad_data_file_gets_one_line(basar, files, tmp_path, changes, cause):
         ("short", "shape (3, 6)"),
         ("nan", "NaN"),
         ("probability", "two columns"),
-        ("words", "returned"),
+        ("nothing", "returned"),
         ("absent", "defines no"),
     ],
 )
@@ -168,7 +168,13 @@ def test_a_bad_victim_gets_one_line(basar, files, tmp_path, kind, name, cause):
         (["--attack=best"], "--attack"),
         (["--iterations=5"], ["--iterations", "gmw"]),
         (["--attack=gmw", "--weights=1,2"], ["2 joint weights", "19"]),
-        (["--attack=whitebox"], "gradients"),
+        (["--attack=whitebox"], ["--victim=host:", "gradients"]),
+        (["--attack=gmw", "--w=nan"], "--w must be"),
+        (["--attack=gmw", "--distance=linf"], ["--distance", "cannot minimise"]),
+        (["--radius=0"], "--radius"),
+        (["--votes=50"], "--votes"),
+        (["--reject=bow", "--target=bow"], "--reject"),
+        (["--attack=nowhere.py:Mine"], ["--attack", "no file"]),
         (["--seed=1", "--seed=2"], "sweep"),
         (["--shard=2/2"], "--shard"),
         (["--layout=NCT"], "layout"),
@@ -180,6 +186,30 @@ def test_a_bad_victim_gets_one_line(basar, files, tmp_path, kind, name, cause):
 )
 def test_a_bad_flag_gets_one_line(basar, files, tmp_path, flags, cause):
     basar("attack", *files.flags(), f"--out={tmp_path}", *flags, error=cause)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("labels", "needs scores"), ("rounding", "gradients are zero")]
+)
+def test_a_victim_with_no_gradients_is_refused_before_any_folder(
+    basar, files, tmp_path, name, cause
+):
+    flags = *files.flags(name, "jax"), "--attack=whitebox", f"--out={tmp_path}/run"
+    basar("attack", *flags, error=[name, cause])
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_users_attack_runs_from_its_file_with_its_fields_as_flags(basar, files, tmp_path):
+    flags = *files.flags(), f"--attack={ROOT}/examples/own_attack.py:Jiggle", f"--out={tmp_path}"
+    assert "A shift's size" in basar("attack", *flags, "--help")
+    basar("attack", *flags, "--size=0.2", "--limit=4", "--queries=300")
+    record, results = (
+        json.loads((tmp_path / "run.json").read_text()),
+        np.load(tmp_path / "results.npz"),
+    )
+    assert (record["settings"]["size"], record["summary"]["on_manifold"]) == (0.2, 1)
+    assert results["l"].mean() < 0.97 * results["curve"][:, 4].mean()
+    basar("attack", *flags, "--limit=4", "--queries=300", error="--size was 0.2, now 0.1")
 
 
 def test_missing_and_broken_files_get_one_line(basar, files, tmp_path):

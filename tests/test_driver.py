@@ -51,7 +51,7 @@ def test_the_accelerators_path_has_no_loop_of_unknown_length_and_gives_the_same(
     for module in (batching, lanes, loops, basar_jax.victim):
         monkeypatch.setattr(module, "on_cpu", lambda: False)
     text = str(jax.make_jaxpr(lambda: pure(victim))())
-    assert text.count("while[") == 1  # the outer one, around blocks of steps
+    assert text.count("while[") == 2  # around blocks of steps, and around the test of results alone
     assert "callback" not in text
     np.testing.assert_allclose(pure(victim).metrics.l, expected.metrics.l, rtol=0.02)
 
@@ -84,39 +84,6 @@ def test_lanes_and_chunks_keep_each_clip_in_its_place():
     assert result.success.sum() == (toy.scores(toy.X[rows]).argmax(1) == toy.Y[rows]).sum() > 12
 
 
-@pytest.mark.parametrize("method", [Arc(), WALK], ids=["arc", "gmw"])
-@pytest.mark.parametrize("noise", ["flips", "jitter"])
-def test_an_unsteady_victim_is_detected_and_no_lucky_flip_is_a_success(method, noise):
-    rng, successes = np.random.default_rng(0), 0
-
-    def flips(x):
-        return np.where(
-            rng.random(len(x)) < 0.2, rng.integers(6, size=len(x)), toy.scores(x).argmax(1)
-        )
-
-    def jitter(x):
-        return toy.scores(x) + rng.normal(0, 0.1, (len(x), 6))
-
-    for seed in range(4):
-        recorder = toy.Recorder({"flips": flips, "jitter": jitter}[noise])
-        result = toy.run(recorder.victim, method, key=jax.random.key(seed))
-        assert result.unsteady.any()
-        assert (toy.scores(result.adversarial).argmax(1) != Y)[result.success].all()
-        assert len(recorder.rows) == result.queries.sum()
-        assert result.queries.max() <= 300
-        assert Status.MISCLASSIFIED not in result.status
-        successes += result.success.sum()
-    assert successes >= 13
-
-
-def test_a_victim_that_only_errs_by_chance_is_never_fooled():
-    rng = np.random.default_rng(0)
-    victim = basar_jax.host_victim(lambda x: (rng.random(len(x)) < 0.1).astype(int))
-    for seed in range(5):
-        result = toy.run(victim, Arc(), labels=np.zeros(4, int), key=jax.random.key(seed))
-        assert not result.success.any()
-
-
 def test_results_keep_a_margin_from_the_boundary():
     result = toy.run(toy.Recorder().victim, basar_jax.HopSkipJump())
     pulled_in = result.adversarial + 5e-4 * (X - result.adversarial)
@@ -132,15 +99,22 @@ def test_nan_scores_end_one_clip_and_not_its_batch():
 
 
 def test_answers_are_labels_or_scores():
-    assert read_labels([2.0, 0.5, -1, np.nan], 4, np).tolist() == [2, -1, -1, -1]
+    assert read_labels([2.0, 0.5, -1, np.nan], 4, np).tolist() == [2, -2, -1, -2]
     assert read_labels([True, False], 2, np).tolist() == [1, 0]
-    assert read_labels([[-np.inf, 0], [1, np.nan]], 2, np).tolist() == [1, -1]
+    assert read_labels([[-np.inf, 0], [1, np.nan]], 2, np).tolist() == [1, -2]
+    infinite = [[np.inf, np.inf], [-np.inf, -np.inf], [0, np.inf]]
+    assert read_labels(infinite, 3, np).tolist() == [-2, -2, 1]
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"queries": 3}, "queries must be"),
+        ({"queries": 100, "votes": 60}, "votes must be from 1 to 25"),
+        ({"radius": -1}, "radius must be"),
+        ({"distance": "l1"}, "unknown distance"),
+        ({"initial": toy.X}, "initial has shape"),
+        ({"mask": np.ones((4, 5))}, "mask has shape"),
         ({"starts": toy.X}, "must be a tuple"),
         ({"starts": (toy.X[:, :5], toy.Y)}, "starts are"),
         ({"labels": Y[:2]}, "labels have shape"),

@@ -5,7 +5,7 @@ import pytest
 import basar_jax
 import toy
 from basar_jax import GMW
-from basar_kinematics import on_manifold
+from basar_kinematics import decode, encode, on_manifold
 
 SKELETON = toy.DATA.skeleton
 
@@ -32,6 +32,12 @@ projection = jax.jit(basar_jax.manifold_projection)
 is_valid = jax.jit(lambda manifold, x, y: on_manifold(basar_jax.bind(manifold, x), y))
 
 
+@jax.jit
+def on_own_bones(x, start):
+    body = basar_jax.bind(toy.manifold(), x)
+    return decode(body, encode(body, start))
+
+
 def exact(x):
     return toy.scores(x.astype(float), toy.MEANS.astype(float))
 
@@ -48,7 +54,9 @@ def algorithm_1(x, label, starts, key, project, iterations):
     def valid(motion):
         return projection(motion, x, manifold) if project else motion
 
-    current = next(start for start in map(valid, starts) if adversarial(start))
+    current = next(
+        s for s in (on_own_bones(x, s) if project else s for s in starts) if adversarial(s)
+    )
     lam, beta = 0.05, 0.95
     while not adversarial(trial := valid(current + beta * (x - current))):
         beta *= 0.9

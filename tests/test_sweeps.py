@@ -1,10 +1,10 @@
 import errno
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ from basar_experiments import cli
 from basar_experiments.running import runner
 
 BASAR = [sys.executable, "-m", "basar_experiments.cli"]
+AT = toy.CALLS_BEFORE + 95  # a call in the second of three shards
 
 
 def start(*arguments, **environment):
@@ -51,7 +52,7 @@ def test_a_stopped_run_goes_on_from_its_last_query(
     files, unbroken, tmp_path, monkeypatch, capfd, action, status
 ):
     command = ["attack", *files.flags("fragile"), f"--out={tmp_path}/run"]
-    for name, value in {"LOG": tmp_path / "log", "AT": 95, "DO": action}.items():  # in shard 2 of 3
+    for name, value in {"LOG": tmp_path / "log", "AT": AT, "DO": action}.items():
         monkeypatch.setenv(name, str(value))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     assert cli.main(command) == status
@@ -60,7 +61,7 @@ def test_a_stopped_run_goes_on_from_its_last_query(
     monkeypatch.delenv("AT")
     assert cli.main(command) == 0
     toy.assert_same_results(unbroken[0], tmp_path / "run")
-    assert rows_asked(tmp_path / "log") == unbroken[1] + 4
+    assert rows_asked(tmp_path / "log") == unbroken[1] + 4 + toy.RECHECK + 4  # and four results
     assert not (tmp_path / "run/shards").exists()
 
 
@@ -69,7 +70,7 @@ def test_after_kill_9_only_the_unfinished_shard_is_done_again(
 ):
     command = "attack", *files.flags("fragile"), f"--out={tmp_path}/run"
     monkeypatch.setenv("LOG", str(tmp_path / "log"))
-    wait(start(*command, AT="95", DO="SIGKILL"), -9)
+    wait(start(*command, AT=str(AT), DO="SIGKILL"), -9)
     (tmp_path / "run/shards/.half.partial").write_bytes(b"PK")
     basar(*command)
     toy.assert_same_results(unbroken[0], tmp_path / "run")
@@ -93,7 +94,7 @@ def test_a_long_shard_saves_its_state_and_a_full_disk_loses_nothing(
     assert not list(tmp_path.rglob("*.partial"))
     basar(*command)
     toy.assert_same_results(unbroken[0], tmp_path / "run")
-    assert rows_asked(tmp_path / "log") == unbroken[1] + 4
+    assert rows_asked(tmp_path / "log") == unbroken[1] + 4 + toy.RECHECK
 
 
 def test_another_run_is_never_overwritten_and_the_difference_is_named(
@@ -102,7 +103,7 @@ def test_another_run_is_never_overwritten_and_the_difference_is_named(
     out, before = f"--out={unbroken[0]}", (unbroken[0] / "results.npz").stat().st_mtime_ns
     moved = toy.write_files(tmp_path)
     basar("attack", *moved.flags("fragile"), out)
-    basar("attack", *moved.flags("fragile"), out, "--queries=70", error="--queries was 60, now 70")
+    basar("attack", *moved.flags("fragile"), out, "--queries=50", error="--queries was 60, now 50")
     basar("attack", *moved.flags("biased"), out, error=["--victim", "fragile", "biased"])
     basar("sweep", *moved.flags("fragile"), out, error="holds another run")
     basar("demo", out, error="holds another run")
@@ -147,7 +148,7 @@ def test_two_processes_on_one_folder_do_the_work_once(files, unbroken, tmp_path,
     ]:
         wait(process)
     toy.assert_same_results(unbroken[0], tmp_path / "s/toy_fragile_arc_untargeted_seed0")
-    assert rows_asked(tmp_path / "log") == unbroken[1]
+    assert 0 <= rows_asked(tmp_path / "log") - unbroken[1] <= toy.RECHECK + 12  # the second's check
     assert (tmp_path / "s/report.html").exists()
 
 
@@ -155,22 +156,28 @@ def test_two_processes_on_one_folder_do_the_work_once(files, unbroken, tmp_path,
 def test_clips_are_shared_among_all_local_devices(files, tmp_path, kind):
     # Three devices, so that each shard of four clips is filled up to six.
     (tmp_path / "check.py").write_text(
-        "import sys\nfrom basar_experiments import cli\n"
-        "from basar_experiments.running import runner\n"
-        "from basar_experiments.storage import run_folder\nrunner.SAVE_EVERY = 0\n"
-        "save = run_folder.RunFolder.save_state\n"
-        "def spy(self, shard, search):\n"
-        "    print('rows', [part.data.shape[0] for part in "
-        "search.ledgers.best.addressable_shards])\n"
-        "    save(self, shard, search)\n"
-        "    assert self.restore_state(shard, search).ledgers.best.sharding == "
-        "search.ledgers.best.sharding\n"
-        "run_folder.RunFolder.save_state = spy\nsys.exit(cli.main())\n"
+        """
+import sys, jax, toy
+from basar_experiments import cli
+from basar_experiments.running import runner
+runner.SAVE_EVERY, save = 0, runner.save_state
+def spy(file, search, times):
+    print('rows', [part.data.shape[0] for part in search.best.addressable_shards])
+    save(file, search, times)
+    assert runner.restore_state(file, search)[0].best.sharding == search.best.sharding
+runner.save_state = spy
+if "host:" in sys.argv[3]:
+    last, seen = jax.devices()[2], set()
+    watch = lambda search: seen.update(search.best.devices())
+    toy.run(toy.Recorder().victim, "boundary", queries=10, devices=[last], watch=watch)
+    assert seen == {last}
+sys.exit(cli.main())
+"""
     )
     flags = *files.flags("exact", kind), "--attack=gmw", "--noproject", "--limit=7"
     said = subprocess.check_output(
         [sys.executable, tmp_path / "check.py", "attack", *flags, f"--out={tmp_path}/three"],
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": "3"},
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": "3", "PYTHONPATH": str(Path(__file__).parent)},
         text=True,
     )
     assert "rows [2, 2, 2]" in said
@@ -179,36 +186,3 @@ def test_clips_are_shared_among_all_local_devices(files, tmp_path, kind):
     assert three["success"].all()
     np.testing.assert_array_equal(one["queries"], three["queries"])
     np.testing.assert_allclose(one["adversarial"], three["adversarial"], atol=1e-4)
-
-
-def test_ray_gives_the_same_results_although_a_worker_is_killed(files, unbroken, tmp_path):
-    # Ray runs only in a network namespace that has nothing but loopback.
-    isolated = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-    if (
-        not (shutil.which("unshare") and shutil.which("ip"))
-        or subprocess.run([*isolated, "true"]).returncode
-    ):
-        assert not os.environ.get("CI"), "CI must be able to make a network namespace"
-        pytest.skip("no network namespace can be made here")
-    command = [
-        *isolated,
-        "sh",
-        "-c",
-        'ip link set lo up && exec "$@"',
-        "sh",
-        *BASAR,
-        "sweep",
-        *files.flags("fragile"),
-    ]
-    environment = os.environ | {"LOG": str(tmp_path / "log"), "AT": "30", "DO": "die once"}
-    done = subprocess.run(
-        [*command, f"--out={tmp_path}/s", "--ray=local"],
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=400,
-    )
-    assert done.returncode == 0, done.stderr
-    assert (tmp_path / "log.died").exists()
-    assert len(set(np.loadtxt(tmp_path / "log")[:, 1])) >= 2
-    toy.assert_same_results(unbroken[0], tmp_path / "s/toy_fragile_arc_untargeted_seed0")

@@ -25,7 +25,7 @@ def test_smart_fools_a_victim_that_is_its_own_surrogate():
     assert (answers[:2] != toy.Y[toy.CLIPS[:2]]).all()
     assert answers[2:].tolist() == [5, 0]
     assert result.surrogate_success.all()
-    assert result.queries.max() == 5  # the clean check, one try, and its confirmation
+    assert result.queries.max() == 8  # the clean check, one try, its vote, and once alone
 
 
 def test_smart_reports_success_on_the_surrogate_and_on_the_victim_apart(basar, files, tmp_path):
@@ -142,4 +142,5 @@ def test_every_protocol_is_a_sweep(file):
     values(["basar", f"--flagfile={file}", "--data=d", "--victim=model:v", "--out=o", *surrogate])
     cells = run_flags.cells(values)
     assert {cell.limit for cell in cells} <= {490, 500, 700, 1200}
-    assert all(cell.iterations and cell.start == "random" for cell in cells if cell.attack == "gmw")
+    walks = [cell.record() for cell in cells if cell.attack == "gmw"]
+    assert all(walk["iterations"] and walk["start"] == "random" for walk in walks)

@@ -71,6 +71,9 @@ def lengths(x, parents):
     )
 
 
+# With --batch=4: the calls before a new run's attack, and the rows that check a reopened one's victim.
+CALLS_BEFORE, RECHECK = 69, 24
+
 VICTIMS = """
 import os, pathlib, signal, time
 import numpy as np
@@ -114,13 +117,17 @@ def fragile(x):
 rng = np.random.default_rng(0)
 guess = lambda x: rng.integers(6, size=len(x))
 noisy = lambda x: np.where(rng.random(len(x)) < 0.15, guess(x), linear(x).argmax(1))
+shaky = lambda x: linear(x) + np.random.normal(0, 0.05, (len(x), 6))
+rounding = lambda x: linear(x.round(2))
+labels = lambda x: linear(x).argmax(1)
+normalising = lambda x: linear(x - 0.3 * (x.mean(0) - MEANS.mean(0).reshape(x.shape[1:])))
 constant = lambda x: np.zeros(len(x), int)
 raises = lambda x: 1 / 0
 column = lambda x: linear(x)[:, :1]
 short = lambda x: linear(x)[1:]
 nan = lambda x: linear(x) * np.nan
 probability = lambda x: 0 * linear(x)[:, 0] + 0.3
-words = lambda x: ["stroll"] * len(x)
+nothing = lambda x: None
 needs_numpy = lambda x: linear(np.asarray(x))
 """
 

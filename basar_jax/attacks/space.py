@@ -31,7 +31,7 @@ class Space(eqx.Module):
         jacobian: How far each joint moves for each coordinate, near the original.
         stiffness: A quadratic cost on changing the bends, highest for those that vary least.
         metric: The inner product over joints: squared displacement, and stiffness. Without it,
-            short bones wrap around and the search stalls.
+            short bones wrap around and the search stalls. `inverse` is its inverse.
     """
 
     problem: Problem
@@ -40,6 +40,7 @@ class Space(eqx.Module):
     jacobian: Float[Array, "joints joints"]
     stiffness: Float[Array, "joints joints"]
     metric: Float[Array, "joints joints"]
+    inverse: Float[Array, "joints joints"]
 
     @property
     def body(self) -> Body:
@@ -75,6 +76,13 @@ class Space(eqx.Module):
         """The metric times a point, so that `inner(a, apply_metric(b))` is their inner product."""
         return mix(self.metric, point) if self.project else point
 
+    def apply_inverse(self, force: Point) -> Point:
+        """From a gradient to the direction of steepest ascent."""
+        return mix(self.inverse, force) if self.project else force
+
+    def length(self, point: Point) -> Float[Array, ""]:
+        return jnp.sqrt(jnp.maximum(inner(point, self.apply_metric(point)), 0))
+
     def size_and_slope(self, point: Point) -> tuple[Float[Array, ""], Point]:
         """A point's distance from the original, stiffness included, and half its square's gradient.
 
@@ -100,11 +108,16 @@ def inner(a: Point, b: Point) -> Float[Array, ""]:
     return jnp.sum(a * b)
 
 
+def ratio(a: Array, b: Array | float) -> Array:
+    """a / b, and 0 where b is not above 0."""
+    return jnp.where(b > 1e-30, a / b, 0.0)
+
+
 def make_space(problem: Problem) -> Space:
     body, layout, project = problem.body, problem.body.layout, problem.threat.valid
     skeleton, identity = layout.skeleton, jnp.eye(len(layout.skeleton))
     if not project:
-        return Space(problem, False, identity.sum(0), identity, 0 * identity, identity)
+        return Space(problem, False, identity.sum(0), identity, 0 * identity, identity, identity)
 
     def mean(values: Array, where: Array) -> Float[Array, "joints"]:
         return jnp.sum(values * where, -1) / jnp.maximum(where.sum(-1), 1)
@@ -129,4 +142,5 @@ def make_space(problem: Problem) -> Space:
         bends = (bones[:, 0] - bones[:, 1]) * weight[:, None] * turns / reach
         stiffness = STIFFNESS * bends.T @ bends
         metric = jacobian.T @ jacobian + stiffness + 1e-3 * identity
-    return Space(problem, True, reach, jacobian, stiffness, metric)
+        inverse = jnp.linalg.inv(metric)
+    return Space(problem, True, reach, jacobian, stiffness, metric, inverse)

@@ -1,104 +1,238 @@
-from typing import Any, ClassVar, NamedTuple
+"""A minimum-distance gradient attack: the reference for all the others.
+
+A descent repeats the step of `descent.py`, at a rate that falls as cos³ to zero. Where it begins
+matters most, so it first sizes up the nearest classes' boundaries. Then short descents race
+for half of the budget, and the best is given the rest.
+"""
+
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from basar_jax.answers import Access
+from basar_jax.answers import BEST_RIVAL, Access
 from basar_jax.attacks import descent
-from basar_jax.attacks.base import Attack, norm
-from basar_jax.attacks.space import inner, make_space
+from basar_jax.attacks.base import Attack, Reply, Start, norm, setting
+from basar_jax.attacks.space import Point, Space, inner, make_space, ratio
+from basar_jax.batching import select
+from basar_jax.problem import SEED, Problem, Starts
 from basar_jax.start_stage import StartRule
-from basar_kinematics.vectors import to_vectors
-from basar_kinematics.vectors import unit as unit3
+from basar_jax.threat import DISTANCES, Motion
+from basar_kinematics.vectors import dot, to_vectors, unit
 
-
-class Setup(NamedTuple):
-    space: Any
-    inverse: Any
-    extent: Any
-    labels: Any
+RACE_SHARE, LAP, SHORTEST = 0.5, 48, 10  # of the budget; and a racer's queries, usually and least
+MOST_RACERS = 32
+RIVALS = 8  # the classes with the highest scores, whose boundaries are sized up first
+START_SIZE = 1.5  # a start is scaled to this many times the best change so far
+TRUST = 0.35  # the longest step, as a share of the distance from the original
+FIRST_TRUST = 0.002  # and at least this share of the clip's own extent
+MOMENTUM = 0.2
+# The overshoot grows while the victim is not fooled, so that every descent crosses the boundary.
+FIRST_OVERSHOOT, LEAST_OVERSHOOT, MOST_OVERSHOOT, GROW, SHRINK = 0.02, 5e-4, 0.2, 1.25, 0.7
+NEAR_MISS = 0.03  # a motion this near the boundary, as a share of its distance, counts in the race
+STAYS_BLOCKED = 0.7  # the chance that a bone which has met a limit is held for another step
+POWERS = (8, 32, 256)  # for `linf`: p at a race's start, at its end, and at the end of all
 
 
 class State(NamedTuple):
-    point: Any
-    best: Any
-    nearest: Any
-    run: Any
-    age: Any
-    left: Any
-    length: Any
-    aim: Any
-    rivals: Any
-    history: Any
-    final: Any
-    key: Any
-    gain: Any
-    over: Any
-    blocked: Any
+    """Where the search stands.
+
+    Attributes:
+        gradient: A running mean of the margin's.
+        best: The point that has done best in the race, at the distance `nearest`.
+        rivals: The classes to aim at. Once they are `scouted`, at one query each, they are in the
+            order of their `gaps`: the distances to their linearised boundaries.
+        descents: How many have begun, of `racers` and the last. This one is at step `age` of
+            `length`.
+        left: The queries left.
+    """
+
+    point: Point
+    gradient: Point
+    blocked: Point
+    overshoot: Float[Array, ""]
+    aim: Int[Array, ""]
+    best: Point
+    nearest: Float[Array, ""]
+    rivals: Int[Array, "rivals"]
+    gaps: Float[Array, "rivals"]
+    scouted: Int[Array, ""]
+    descents: Int[Array, ""]
+    racers: Int[Array, ""]
+    age: Int[Array, ""]
+    length: Int[Array, ""]
+    left: Int[Array, ""]
+    key: PRNGKeyArray
 
 
-class WhiteBox(Attack):
-    restarts: int = 4
-    hp: Any = None
-    needs: ClassVar = Access.GRADIENTS
-    distances: ClassVar = ("l2", "linf", "perceptual")
-    start_rule: ClassVar = StartRule(0, 1)
+class WhiteBox(Attack[Space, State]):
+    """Descends the distance along the decision boundary. Each query is a score and its gradient."""
 
-    def prepare(self, problem, starts):
-        space, body = make_space(problem), problem.body
-        extent = norm(body.angles.lengths) * jnp.sqrt(len(body.layout.skeleton))
-        metric = space.metric - (1 - self.hp["stiff"]) * space.stiffness
-        return Setup(space, jnp.linalg.inv(metric), extent, starts.labels[problem.candidates])
+    restarts: int | None = setting(
+        None, "The descents that race. By default, one for each 100 queries, up to 32.", low=1
+    )
+    needs: ClassVar[Access] = Access.GRADIENTS
+    distances: ClassVar[tuple[str, ...]] = tuple(DISTANCES)
+    start_rule: ClassVar[StartRule] = StartRule(candidates=0, precision=1)
 
-    def init(self, setup, key, start):
-        origin = jnp.zeros_like(setup.space.body.angles.directions)
-        z = jnp.int32(0)
-        return State(origin, origin, jnp.float32(jnp.inf), z, z, start.queries, z, z - 1, jnp.zeros(8, jnp.int32), jnp.full(64, jnp.inf), jnp.array(False), key, origin, jnp.float32(.01), origin)
+    def prepare(self, problem: Problem, starts: Starts) -> Space:
+        return make_space(problem)
 
-    def stale(self, state):
-        return state.age >= state.length
+    def init(self, setup: Space, key: PRNGKeyArray, start: Start) -> State:
+        origin = jnp.zeros_like(setup.body.angles.directions)
+        wanted = self.restarts or _racers(start.queries)
+        racers = jnp.minimum(wanted, (RACE_SHARE * start.queries).astype(jnp.int32) // SHORTEST)
+        return State(
+            point=origin,
+            gradient=origin,
+            blocked=origin,
+            overshoot=jnp.float32(FIRST_OVERSHOOT),
+            aim=jnp.int32(BEST_RIVAL),
+            best=origin,
+            nearest=jnp.float32(jnp.inf),
+            rivals=jnp.full(RIVALS, BEST_RIVAL),
+            gaps=jnp.full(RIVALS, jnp.inf),
+            scouted=jnp.int32(0),
+            descents=jnp.int32(0),
+            racers=jnp.maximum(racers, 0),
+            age=jnp.int32(0),
+            length=jnp.int32(0),
+            left=start.queries,
+            key=key,
+        )
 
-    def refresh(self, setup, state, starts):
-        hp, space = self.hp, setup.space
-        kind, number, scale, aimed, length = hp["plan"][state.run]
-        final = (state.left < length + hp["final"])
-        number = number.astype(jnp.int32) % jnp.maximum(space.problem.usable, 1)
-        start = space.encode(*space.problem.candidate(starts, number))
-        size = lambda p: jnp.sqrt(inner(p, space.apply_metric(p)))
-        noise = space.tangent(descent.mix(jnp.linalg.cholesky(setup.inverse), jax.random.normal(jax.random.fold_in(state.key, state.run), start.shape)))
-        unit = lambda p: p / (size(p) + 1e-30) * size(state.best)
-        point = jnp.select([final | (kind == 6), kind == 0, kind == 1, kind == 2, kind == 3, kind == 4, kind == 5], [state.best, 0 * start, scale * start, scale * unit(start), scale * unit(noise), state.best + scale * unit(start), state.best + scale * unit(noise)])
-        aim = jnp.select([final | (aimed == -1), aimed == -2], [-1, setup.labels[number]], state.rivals[aimed.astype(jnp.int32)])
-        aim = jnp.where(space.problem.goal.met(aim), aim, -1)
-        return state._replace(point=point, over=hp['over0'], blocked=0 * point, aim=aim, age=0, length=jnp.where(final, state.left, length).astype(jnp.int32), run=state.run + 1, final=final)
+    def stale(self, state: State) -> Bool[Array, ""]:
+        return ~_scouting(state) & (state.age >= state.length)
 
-    def ask(self, setup, state):
-        return setup.space.decode(state.point)
+    def refresh(self, setup: Space, state: State, starts: Starts) -> State:
+        """Begin the next descent.
 
-    def aim(self, setup, state):
+        The first is from the seed or the original. Then they take turns: from the original towards
+        another class, from a small copy of a start, and from the best point plus such a copy.
+        """
+        problem, number = setup.problem, state.descents
+        first, last = number == 0, number >= state.racers
+        # A search that goes on passes over the racers that it has had.
+        place = number + _racers(problem.spent) // 3 * 3
+        turn = (place - 1) // 3
+        rival = state.rivals[jnp.minimum(turn + 1, RIVALS - 1)]
+        to_rival = (number % 3 == 1) & (turn + 1 < RIVALS) & (rival != BEST_RIVAL) & ~last
+        row = (place - 1) % jnp.maximum(problem.usable, 1)
+        start = setup.encode(*problem.candidate(starts, jnp.where(first, SEED, row)))
+        start *= first | (problem.usable > 0)
+        copy = start * ratio(setup.length(state.best), setup.length(start))
+        # A whole start is sure to fool the victim, so it is the last resort.
+        desperate = (state.nearest == jnp.inf) & ((number >= 2) | last) & (problem.usable > 0)
+        point = jnp.select(
+            [first | desperate, last, to_rival, number % 3 == 0],
+            [start, state.best, 0 * start, state.best + copy],
+            START_SIZE * copy,
+        )
+        to_come = state.racers / RACE_SHARE - number  # in descents of this length
+        length = jnp.where(last, state.left, state.left / jnp.maximum(to_come, 1))
+        return state._replace(
+            point=point,
+            blocked=jnp.zeros_like(point),
+            overshoot=jnp.float32(FIRST_OVERSHOOT),
+            aim=jnp.select(
+                [first & ~problem.seeded, to_rival & ~desperate],
+                [state.rivals[0], rival],
+                BEST_RIVAL,
+            ),
+            descents=number + 1,
+            age=jnp.int32(0),
+            length=jnp.maximum(length.astype(jnp.int32), 1),
+        )
+
+    def ask(self, setup: Space, state: State) -> Motion:
+        return setup.decode(state.point)
+
+    def aim(self, setup: Space, state: State) -> Int[Array, ""]:
         return state.aim
 
-    def tell(self, setup, state, reply):
-        space, hp = setup.space, self.hp
-        point = space.encode(reply.motion)
-        gradient = to_vectors(jnp.nan_to_num(reply.gradient) * space.body.mask, space.body.layout.dims)
-        mom = hp['mom'] * (state.age > 0)
-        gradient = mom * state.gain + (1 - mom) * gradient
-        progress = state.age / state.length
-        rate = jnp.where(state.final, hp["rate2"], hp["rate"]) * jnp.cos(jnp.pi / 2 * progress) ** hp["cos"]
-        power = jnp.where(state.final, hp["p1"] * (hp["p2"] / hp["p1"]) ** progress, hp["p0"] * (hp["p1"] / hp["p0"]) ** progress)
-        reach = jnp.maximum(hp["trust"] * jnp.sqrt(inner(point, space.apply_metric(point))), hp["first"] * setup.extent)
-        over = jnp.clip(state.over * jnp.where(reply.fooled, hp["down"], hp["up"]), hp["over"], hp["overmax"])
-        cut = state.point - point
-        hit = jnp.sum(cut**2, 0) > (1e-3 * space.reach[:, None]) ** 2
-        keep = jax.random.uniform(jax.random.fold_in(state.key, state.left), hit.shape) < hp["stick"]
-        blocked = jnp.where(hit, unit3(cut) * hp["block"], state.blocked * keep)
-        after = descent.step(space, setup.inverse, point, gradient, -reply.margin, rate, power, reach, hp | {"over": over}, blocked)
-        # how far the boundary is along the ray, to first order
-        pull = jnp.sum(reply.gradient * (reply.motion - space.body.original))
-        near = (jnp.abs(reply.margin) < hp['near'] * pull) & ~reply.fooled
-        distance = jnp.where(reply.fooled, reply.distance, jnp.where(near, reply.distance * (1 - 2 * reply.margin / pull), jnp.inf))
-        better = distance < state.nearest
-        scores = jnp.where(space.problem.goal.met(jnp.arange(len(reply.scores))), reply.scores, -jnp.inf)
-        rivals = jnp.where((state.run == 1) & (state.age == 0), jnp.resize(jnp.argsort(-scores), 8), state.rivals)
-        return state._replace(point=after, over=over, blocked=blocked, gain=gradient, best=jnp.where(better, point, state.best), nearest=jnp.minimum(distance, state.nearest), age=state.age + 1, left=state.left - 1, rivals=rivals, history=state.history.at[state.run - 1].min(distance))
+    def tell(self, setup: Space, state: State, reply: Reply) -> State:
+        scouted = _scouted(setup, state, reply)
+        return select(_scouting(state), scouted, self._descend(setup, state, reply))
+
+    def _descend(self, setup: Space, state: State, reply: Reply) -> State:
+        assert reply.margin is not None
+        assert reply.gradient is not None
+        body, progress = setup.body, state.age / jnp.maximum(state.length, 1)
+        point = setup.encode(reply.motion)  # so that it never runs past a limit
+        finite = jnp.nan_to_num(reply.gradient, posinf=0, neginf=0) * body.mask
+        fresh = to_vectors(finite, body.layout.dims)
+        gradient = fresh + MOMENTUM * (state.age > 0) * (state.gradient - fresh)
+
+        cut, key = state.point - point, jax.random.fold_in(state.key, state.left)
+        stopped = body.turns & (dot(cut, cut) > (1e-3 * setup.reach[:, None]) ** 2)
+        held = jax.random.uniform(key, stopped.shape, jnp.float32) < STAYS_BLOCKED
+        overshoot = state.overshoot * jnp.where(reply.fooled, SHRINK, GROW)
+        low, middle, high = POWERS
+        extent = norm(body.angles.lengths) * jnp.sqrt(len(body.layout.skeleton))
+        control = descent.Control(
+            pace=jnp.cos(jnp.pi / 2 * progress) ** 3,
+            power=jnp.where(
+                state.descents > state.racers,
+                middle * (high / middle) ** progress,
+                low * (middle / low) ** progress,
+            ),
+            overshoot=jnp.clip(overshoot, LEAST_OVERSHOOT, MOST_OVERSHOOT),
+            reach=jnp.maximum(TRUST * setup.length(point), FIRST_TRUST * extent),
+            blocked=jnp.where(stopped, unit(cut), state.blocked * held),
+        )
+
+        # A descent is judged on its later steps, so that a polished seed has no head start.
+        shortfall = ratio(
+            -reply.margin, inner(fresh, to_vectors(reply.motion - body.original, body.layout.dims))
+        )
+        counts = reply.fooled | ((shortfall > 0) & (shortfall < NEAR_MISS))
+        distance = reply.distance * jnp.where(reply.fooled, 1, 1 + 2 * shortfall)
+        better = counts & (distance < state.nearest) & (progress > 0.3)
+        return state._replace(
+            point=descent.step(setup, point, reply.margin, gradient, control),
+            gradient=gradient,
+            blocked=control.blocked,
+            overshoot=control.overshoot,
+            best=jnp.where(better | (state.nearest == jnp.inf), point, state.best),
+            nearest=jnp.where(better, distance, state.nearest),
+            age=state.age + 1,
+            left=state.left - 1,
+        )
+
+
+def _racers(queries: Int[Array, ""]) -> Int[Array, ""]:
+    return jnp.minimum(RACE_SHARE * queries // LAP, MOST_RACERS).astype(jnp.int32)
+
+
+def _scouting(state: State) -> Bool[Array, ""]:
+    more = state.rivals[jnp.minimum(state.scouted, RIVALS - 1)] != BEST_RIVAL
+    return (state.scouted == 0) | ((state.scouted < RIVALS) & more & (state.left > 4 * RIVALS))
+
+
+def _scouted(space: Space, state: State, reply: Reply) -> State:
+    """Note how far one rival's boundary is from the original, and aim at the next."""
+    assert reply.margin is not None
+    assert reply.gradient is not None
+    rivals = jnp.where(state.scouted == 0, _rivals(space.problem, reply), state.rivals)
+    gap = ratio(-reply.margin, norm(reply.gradient * space.body.mask))
+    gaps = state.gaps.at[state.scouted].set(jnp.where(gap > 0, gap, jnp.inf))
+    order = jnp.argsort(gaps)  # stable, so those still to come keep their places
+    return state._replace(
+        rivals=rivals[order],
+        gaps=gaps[order],
+        scouted=state.scouted + 1,
+        aim=rivals[jnp.minimum(state.scouted + 1, RIVALS - 1)],
+        left=state.left - 1,
+    )
+
+
+def _rivals(problem: Problem, reply: Reply) -> Int[Array, "rivals"]:
+    """The classes that meet the goal, by their scores, and then `BEST_RIVAL`."""
+    assert reply.scores is not None
+    meets = problem.goal.met(jnp.arange(len(reply.scores)))
+    scores = jnp.pad(
+        jnp.where(meets, reply.scores, -jnp.inf), (0, RIVALS), constant_values=-jnp.inf
+    )
+    top, classes = jax.lax.top_k(scores, RIVALS)
+    return jnp.where(top > -jnp.inf, classes, BEST_RIVAL)
