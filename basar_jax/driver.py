@@ -146,8 +146,8 @@ def propose(shared: Shared, fixed: Fixed, search: Search) -> tuple[Search, Query
     widened = (ledgers.phase == Phase.CONFIRM) & (ledgers.margin != NO_MARGIN)
     scaled = (searching & ~attacking) | widened
     motions = select(attacking, motions, search.best)
-    given = problems, search.stages, ledgers, search.best
-    motions = map_where(partial(_start_or_margin, shared.starts), scaled, given, motions)
+    sources = problems, search.stages, ledgers, search.best
+    motions = map_where(partial(_start_or_margin, shared.starts), scaled, sources, motions)
     motions = select(ledgers.phase == Phase.CLEAN, problems.body.original, motions)
     aim = jax.vmap(method.aim)(fixed.setups, states).astype(jnp.int32)
     began_at = jnp.where(attacking & ~search.begun, ledgers.queries, search.began_at)

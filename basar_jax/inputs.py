@@ -164,7 +164,7 @@ def _up(manifold: Manifold, motions: Any, distance: str) -> Float[np.ndarray, "3
             raise ValueError("with traced starts, the perceptual distance needs up, as (0, 1, 0)")
         return np.zeros(3)
     x = np.asarray(motions)[:: -(-len(motions) // UP_SAMPLE), ..., : manifold.layout.dims]
-    return find_up(manifold.skeleton, x, x.any(-1))
+    return find_up(manifold.skeleton, x, np.asarray(x.any(-1)))
 
 
 def _traced(value: Any) -> bool:

@@ -90,8 +90,8 @@ def run_stepwise(
     def each(stage: Callable, given: tuple, *batched: Sequence[Any]) -> list[Any]:
         return [lanes.call(stage, given, *lane) for lane in zip(*batched, strict=True)]
 
-    fixed, searches = zip(*each(driver.begin, (shared,), lanes.split(batch)), strict=True)
-    searches, steps, watched = lanes.split(resume(join(searches))), 1, time.perf_counter()
+    fixed, fresh = zip(*each(driver.begin, (shared,), lanes.split(batch)), strict=True)
+    searches, steps, watched = lanes.split(resume(join(fresh))), 1, time.perf_counter()
     if lanes.count > 1:
         go(0, np.array(False), fixed[0], searches[0])  # compile before the threads race to
     with ThreadPoolExecutor(lanes.count) as threads:

@@ -19,7 +19,7 @@ from basar_jax.vote import STEADY_VOTES, Verdict, Vote
 
 # The best motion lies on the decision boundary, so a result is put a margin further out. The first
 # margin that wins its vote stands. A random victim needs the wide ones.
-MARGINS = np.float32([0.001, 0, 0.01, 0.02, 0.035, 0.05, 0.075, 0.11, 0.16, 0.24, 0.36, 0.6, 1, 2])
+MARGINS = np.array([0.1, 0, 1, 2, 3.5, 5, 7.5, 11, 16, 24, 36, 60, 100, 200], "f4") / 100
 NO_MARGIN, FIRST_WIDE = 1, 2
 LOST_VOTE = 5  # the draws that a lost vote takes, roughly
 # Against a random victim, a new best motion must be this much nearer, and fool this often in a row.
@@ -258,7 +258,7 @@ def learn_randomness(rules: Rules, ledger: Ledger) -> tuple[Ledger, Bool[Array, 
 
     Noise that shows early is strong enough to have made the best motion a lucky draw.
     """
-    under_way = jnp.isin(ledger.phase, np.int32([Phase.SEARCH, Phase.AUDIT, Phase.CONFIRM]))
+    under_way = jnp.isin(ledger.phase, np.array([Phase.SEARCH, Phase.AUDIT, Phase.CONFIRM]))
     news = under_way & ~ledger.unsteady
     again = news & (ledger.queries <= rules.early)
     ledger = select(news, _enter(Phase.SEARCH, ledger)._replace(checked=jnp.array(False)), ledger)

@@ -1,6 +1,6 @@
 """What a search comes to."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -100,7 +100,7 @@ def for_budget(result: Result, queries: int) -> Result:
     )
 
 
-def has_settled(curve: Array, marks: Array) -> Bool[Array, "clips"]:
+def has_settled(curve: Float[Any, "clips points"], marks: Int[Any, "points"]) -> Bool[Any, "clips"]:
     """Whether each curve fell by under `STILL_FALLING` since half of the last mark."""
     half = max(int((marks <= marks[-1] / 2).sum()) - 1, 0)
     return (curve[:, -1] >= (1 - STILL_FALLING) * curve[:, half]) & (len(marks) > 1)

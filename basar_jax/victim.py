@@ -164,13 +164,11 @@ def _through_callback(
     victim: Victim, query: Query, access: Access, chunk: int | None, soft: bool
 ) -> Answer:
     clips = len(query.live)
-    full = Answer(
-        label=jax.ShapeDtypeStruct((clips,), jnp.int32),  # type: ignore[arg-type]
-        scores=jax.ShapeDtypeStruct((clips, CALLBACK_CLASSES), jnp.float32),  # type: ignore[arg-type]
-        margin=jax.ShapeDtypeStruct((clips,), jnp.float32),  # type: ignore[arg-type]
-        gradient=jax.ShapeDtypeStruct(query.motions.shape, jnp.float32),  # type: ignore[arg-type]
-    )
-    shapes = Answer(*full[: {Access.LABELS: 1, Access.SCORES: 3, Access.GRADIENTS: 4}[access]])
+    sizes = [((clips,), jnp.int32)]
+    sizes += [((clips, CALLBACK_CLASSES), jnp.float32), ((clips,), jnp.float32)] * (access > 0)
+    sizes += [(query.motions.shape, jnp.float32)] * (access == Access.GRADIENTS)
+    parts: list[Any] = [jax.ShapeDtypeStruct(*size) for size in sizes]
+    shapes = Answer(*parts)
 
     def host(query: Query) -> Answer:
         if not np.any(query.live):

@@ -71,7 +71,7 @@ def lengths(x, parents):
     )
 
 
-# With --batch=4: the calls before a new run's attack, and the rows that check a reopened one's victim.
+# With --batch=4: the calls before a new run's attack, and the rows that recheck an old one.
 CALLS_BEFORE, RECHECK = 69, 24
 
 VICTIMS = """

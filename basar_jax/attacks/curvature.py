@@ -18,7 +18,7 @@ FOOTING_SHARE = 0.1  # planted joints are few, so the inverse takes little of th
 
 
 class Model(NamedTuple):
-    """Half a distance's square, up to a factor: its slope, its curvature, and roughly the inverse."""
+    """Half a distance's square, up to a factor: its slope, curvature, and roughly the inverse."""
 
     slope: Point
     curvature: Linear

@@ -4,9 +4,9 @@ With c half the squared distance, m the margin and g its gradient, the step d so
 
     minimise  α ∇c·d + ½ dᵀ(JᵀWJ + μS) d   subject to  m + g·d = 0.
 
-J takes a step in the search space to the joints' shifts, W is the distance's curvature in those, and
-S the stiffness of the bends. The rate α = 1 would go straight to the optimum of a flat boundary; a
-smaller one averages the normals of a rough one. A few projected conjugate gradients give d.
+J takes a step in the search space to the joints' shifts, W is the distance's curvature in those,
+and S the stiffness of the bends. The rate α = 1 would go straight to the optimum of a flat
+boundary; a smaller one averages the normals of a rough one. Projected conjugate gradients give d.
 """
 
 from typing import NamedTuple

@@ -1,6 +1,6 @@
 """SMART (Wang et al., CVPR 2021): gradient steps on a surrogate, under a perceptual loss.
 
-In units of each coordinate's standard deviation, and with n(g) a gradient at length 1 in each frame:
+In units of each coordinate's standard deviation, with n(g) a gradient at length 1 in each frame:
 
     x′ ← x′ + 0.01 · (0.6 · n(∇ log-odds of the goal) − 0.4 · n(∇ perceptual loss))
 """

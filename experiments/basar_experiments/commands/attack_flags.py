@@ -56,7 +56,7 @@ def given(
 
 
 def shared(values: flags.FlagValues) -> dict[str, Any]:
-    """The built-in attacks' flags, for a sweep's record. A cell's own record has those of others."""
+    """The built-in attacks' flags, for a sweep's record. A cell's record has any others."""
     fields = {name: f for kind in ATTACKS.values() for name, f in fields_of(kind).items()}
     unset = dict.fromkeys(fields) | {n: f.default for n, f in EVERY_ATTACKS.items()}
     return {
@@ -66,7 +66,7 @@ def shared(values: flags.FlagValues) -> dict[str, Any]:
 
 
 def _value(values: flags.FlagValues, name: str, field: Field) -> Any:
-    value = values[name].value
+    value: Any = values[name].value
     try:
         return value if isinstance(value, bool) else parse(name, field, value)
     except ValueError as error:

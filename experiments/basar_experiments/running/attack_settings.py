@@ -1,4 +1,4 @@
-"""Find an attack by its name or its file. Its fields are its flags, and its record in `run.json`."""
+"""Find an attack by its name or its file. Its fields are its flags and its record."""
 
 import dataclasses
 import math

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial, wraps
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -85,7 +85,7 @@ def up_of(data: Dataset) -> tuple[float, ...]:
         return tuple(map(float, data.up))
     positions, mask = data.take(selection.sample(data, np.arange(len(data)), UP_SAMPLE, 0))
     x = positions[..., : dims_of(mask)]
-    return tuple(find_up(data.skeleton, x, mask.any(-1) | x.any(-1)).tolist())
+    return tuple(find_up(data.skeleton, x, np.asarray(mask.any(-1) | x.any(-1))).tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,14 +208,14 @@ class Experiment:
         """The answers about these motions, in NumPy. Margins are against `labels`."""
         victim, size = victim or self.victim.function, min(self.settings.batch, len(self.data))
         asker: Callable[..., Answer] = ask_host if on_host(victim) else _ask
-        labels = np.zeros(len(motions), np.int32) if labels is None else labels.astype(np.int32)
+        known: Any = np.zeros(len(motions), np.int32) if labels is None else labels.astype(np.int32)
         parts = []
         for at in range(0, len(motions), size):
             rows = np.arange(at, at + size)  # always as many, so that it compiles once
             live, rows = rows < len(motions), np.minimum(rows, len(motions) - 1)
-            anywhere = np.full(size, UNTARGETED, np.int32)
+            anywhere: Any = np.full(size, UNTARGETED, np.int32)
             goal = jax.tree.map(
-                lambda a: np.broadcast_to(np.int32(a), size), Goal(labels[rows], anywhere)
+                lambda a: np.broadcast_to(np.int32(a), size), Goal(known[rows], anywhere)
             )
             answer = asker(victim, Query(motions[rows], live, goal, anywhere), access, self.chunk)
             parts.append(jax.tree.map(lambda a, live=live: np.asarray(a)[live], answer))

@@ -66,7 +66,8 @@ def require_same_run(experiment: Experiment, folder: RunFolder, record: Mapping[
     ]
     if differences:
         raise ValueError(
-            f"--out: {folder.path} holds another run ({'; '.join(differences)}): choose a new folder"
+            f"--out: {folder.path} holds another run ({'; '.join(differences)}): choose a new "
+            "folder"
         )
 
 

@@ -58,7 +58,7 @@ def summarise(results: Mapping[str, np.ndarray], radii: Sequence[float] = ()) ->
 def robust(results: Mapping[str, np.ndarray], radius: float) -> tuple[np.ndarray, np.ndarray]:
     """Whether each clip is classified rightly and was not fooled within the radius.
 
-    A clip whose search failed is unresolved: it is false in the first array, and true in the second.
+    A clip whose search failed is unresolved: false in the first array, and true in the second.
     Clips of the target class are left out.
     """
     posed = results["status"] != "already_target"

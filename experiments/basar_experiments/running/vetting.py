@@ -159,7 +159,7 @@ def results_hold(experiment: Experiment, columns: Mapping[str, Any]) -> bool:
 
 
 def check_gives_enough(experiment: Experiment) -> int:
-    """Refuse a victim or a surrogate that lacks what the attack needs. Returns the queries asked."""
+    """Refuse a victim or surrogate that lacks what the attack needs. Returns the queries asked."""
     with experiment.blaming():
         if experiment.surrogate is not None:
             try:
