@@ -10,14 +10,15 @@ from absl import flags
 
 from basar_experiments.commands import attack_flags, run_flags
 from basar_experiments.commands.attack import carry_out
-from basar_experiments.commands.telling import show_clean
+from basar_experiments.commands.telling import show_cautions, show_clean
 from basar_experiments.messages import terminal
 from basar_experiments.messages.errors import describe
-from basar_experiments.report import write_report
+from basar_experiments.report import attempts, statistics, write_report
+from basar_experiments.report.tables import span
 from basar_experiments.running import cluster, selection
 from basar_experiments.running.settings import Options, Settings
 from basar_experiments.running.sources import forget, load_data, load_experiment
-from basar_experiments.running.summary import show
+from basar_experiments.running.summary import show, summarise
 from basar_experiments.storage import sweep_folder
 from basar_experiments.storage.run_folder import RunFolder
 
@@ -25,7 +26,6 @@ POSITIONAL = ()
 define_from = attack_flags.define_users
 COLUMNS = {
     "success_rate": "success",
-    "distance": "distance",
     "l": "l",
     "delta_a": "Δa",
     "on_manifold": "OM",
@@ -53,19 +53,42 @@ def main(values: flags.FlagValues) -> int:
     sweep_folder.claim(out, run_flags.shared(values), names)
     errors = cluster.carry_out(values.ray, cells, options) if values.ray else _here(cells, options)
 
-    rows = []
-    for number, (name, (_, folder)) in enumerate(zip(names, cells, strict=True)):
-        record = folder.record() if folder.finished and number not in errors else None
-        if record and values.ray:
-            show_clean(record, f"{name}: ")
-        figures = [show(key, record["summary"].get(key)) for key in COLUMNS] if record else []
-        rows.append([name, *(figures or ["failed" if number in errors else "unfinished"])])
-    terminal.table(("cell", *COLUMNS.values()), rows)
+    _show(cells, errors, values.ray is not None)
     if any(folder.has_results for _, folder in cells):
         terminal.say(f"Report: {write_report(out)}")
     for number, error in sorted(errors.items()):
         terminal.warn(f"{names[number]}: {error}", "error")
     return 1 if errors else 0
+
+
+def _show(cells: list[tuple[Settings, RunFolder]], errors: dict[int, str], clean: bool) -> None:
+    """Each cell's figures and cautions; with `clean`, its clean accuracy too."""
+    radii, lines, finished = cells[0][0].radius or (), [], {}
+    for number, (_, folder) in enumerate(cells):
+        name = folder.path.name
+        if number in errors or not folder.finished:
+            lines.append([name, "failed" if number in errors else "unfinished"])
+            continue
+        record, results = folder.finished_record() or {}, folder.results
+        if clean:
+            show_clean(record, f"{name}: ")
+        rows = finished[name] = attempts.of_results(record, results)
+        robust = (statistics.robust_accuracy(rows, radius) for radius in radii)
+        summary = summarise(results)
+        lines.append(
+            [
+                name,
+                show("success_rate", statistics.accuracy(rows).mean),
+                span(statistics.quantile(rows)),
+                *(span([end.mean for end in ends], "{:.1%}".format) for ends in robust),
+                *(show(key, summary[key]) for key in COLUMNS),
+            ]
+        )
+    robust_at = (f"robust at {radius:g}" for radius in radii)
+    terminal.table(("cell", "accuracy", "median distance", *robust_at, *COLUMNS.values()), lines)
+    terminal.say("The median counts misclassified clips, at 0. l, Δa and OM are over fooled clips.")
+    for name, rows in finished.items():
+        show_cautions(rows, f"{name}: ")
 
 
 def _here(cells: list[tuple[Settings, RunFolder]], options: Options) -> dict[int, str]:

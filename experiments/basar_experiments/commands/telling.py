@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from basar_experiments.messages import terminal
-from basar_experiments.running.clean_pass import CAUSES
+from basar_experiments.report import attempts, statistics
+from basar_experiments.report.cautions import NEAR_CHANCE, cautions
+from basar_experiments.report.tables import span
 from basar_experiments.running.summary import METRICS, show, summarise
 
 
@@ -17,7 +19,7 @@ def show_clean(record: dict[str, Any], prefix: str = "") -> None:
         f"{split}clips"
     )
     if record["near_chance"]:
-        terminal.warn(f"{prefix}that accuracy is near chance. {CAUSES}")
+        terminal.warn(f"{prefix}{NEAR_CHANCE}")
     if record["unsteady"]:
         terminal.warn(
             f"{prefix}the victim's answers change between identical calls, so results are put to a "
@@ -27,24 +29,25 @@ def show_clean(record: dict[str, Any], prefix: str = "") -> None:
 
 def show_summary(record: dict[str, Any], results: Mapping[str, np.ndarray]) -> None:
     summary = summarise(results, record["threat"]["radius"] or ())
-    terminal.table(("", "value"), list(_rows(record, summary)))
-    if summary["unsteady_clips"]:
-        terminal.warn(
-            "the victim is random. Each result fooled it more often than not, at 95% confidence; "
-            f"the lowest rate was {show('success_rate', summary['lowest_rate'])}"
-        )
-    if summary["not_converged"]:
-        terminal.warn(
-            f"{summary['not_converged']} clips have not converged, so the victim is weaker than it "
-            "looks: the same command with more --queries goes on"
-        )
-    if record["threat"]["radius"]:
-        terminal.say("Clips stopped at the smallest radius, so smaller distances are only bounds.")
-    if record["loose_joints"]:
-        terminal.say(f"OM does not cover these joints: {', '.join(record['loose_joints'])}")
+    rows = attempts.of_results(record, results)
+    terminal.table(("", "value"), list(_rows(record, summary, rows)))
+    show_cautions(rows)
 
 
-def _rows(record: dict[str, Any], summary: dict[str, Any]) -> Iterator[tuple[str, object]]:
+def show_cautions(rows: attempts.Attempts, prefix: str = "") -> None:
+    """What the page says beside these results, but for what `show_clean` has said."""
+    for code, sentence in cautions(rows).items():
+        if code != "near_chance":
+            terminal.warn(f"{prefix}{sentence}")
+    if rows["stop"].any():
+        terminal.say(
+            f"{prefix}Clips stopped at the smallest radius, so smaller distances are only bounds."
+        )
+
+
+def _rows(
+    record: dict[str, Any], summary: dict[str, Any], rows: attempts.Attempts
+) -> Iterator[tuple[str, object]]:
     yield "clips", summary["clips"]
     yield from ((f"- {status.replace('_', ' ')}", n) for status, n in summary["statuses"].items())
     fooled = f"{summary['statuses'].get('fooled', 0)} of {summary['attacked']} attacked"
@@ -52,6 +55,7 @@ def _rows(record: dict[str, Any], summary: dict[str, Any]) -> Iterator[tuple[str
     if summary["surrogate_success_rate"] is not None:
         yield "success on the surrogate", show("success_rate", summary["surrogate_success_rate"])
     yield f"distance ({record['threat']['distance']})", show("distance", summary["distance"])
+    yield "median distance, misclassified clips at 0", span(statistics.quantile(rows))
     for robust in summary["robust_accuracy"]:
         low, high = (show("success_rate", robust[end]) for end in ("low", "high"))
         yield f"robust accuracy at {robust['radius']:g}", low if low == high else f"{low} to {high}"

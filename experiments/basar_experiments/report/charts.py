@@ -1,4 +1,4 @@
-"""The report's charts, each as the address of an image that holds itself."""
+"""The report's charts, which go into a page or into files."""
 
 import base64
 import io
@@ -6,7 +6,8 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -15,8 +16,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from basar_experiments.messages.terminal import plain
+from basar_experiments.report.attempts import Attempts
 from basar_experiments.report.runs import grouped
-from basar_experiments.report.statistics import Best
+from basar_experiments.running.summary import robust
+from basar_experiments.storage.files import replacing
 
 STYLE: Any = {
     "text.parse_math": False,  # names are text, dollar signs and all
@@ -27,6 +30,7 @@ STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
 MOST_TICKS = 30
 LEGEND_WIDTH = 80  # characters across a chart; an entry's line takes as much room as 8
 LINE_STYLES: list[dict[str, Any]] = [
@@ -39,19 +43,32 @@ def data_address(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def chart(draw: Callable[..., None]) -> Callable[..., str]:
-    """Turn a function that draws on axes into one that returns the image."""
+class Chart(NamedTuple):
+    """What to draw on a pair of axes."""
 
-    @wraps(draw)
-    def drawn(*args: Any) -> str:
+    draw: Callable[[Axes], None]
+
+    def image(self, kind: str = "svg") -> bytes:
         # A glyph that this machine's font lacks is no loss: the reader's browser draws the text.
         with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
             figure, image = Figure(figsize=(5.2, 3.6), layout="constrained"), io.BytesIO()
-            draw(figure.subplots(), *args)
-            figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
-        return data_address("image/svg+xml", image.getvalue())
+            self.draw(figure.subplots())
+            figure.savefig(image, format=kind, metadata=UNDATED.get(kind))
+        return image.getvalue()
 
-    return drawn
+    def address(self) -> str:
+        """The address of an image that holds itself."""
+        return data_address("image/svg+xml", self.image())
+
+    def save(self, path: Path) -> None:
+        """In the format that the name ends with, such as `.svg` or `.pdf`."""
+        with replacing(path) as file:
+            file.write(self.image(path.suffix[1:]))
+
+
+def chart(draw: Callable[..., None]) -> Callable[..., Chart]:
+    """Turn a function that draws on axes into one that returns a chart."""
+    return wraps(draw)(lambda *args: Chart(lambda axes: draw(axes, *args)))
 
 
 def short(text: object, length: int = 28) -> str:
@@ -75,44 +92,50 @@ def short_names(texts: Iterable[object], length: int = 28) -> list[str]:
 
 
 @chart
-def accuracy(axes: Axes, victims: Mapping[str, Best]) -> None:
-    top = max(
-        (np.quantile(b.distance[b.fooled], 0.98) for b in victims.values() if b.fooled.any()),
-        default=1,
-    )
-    grid, lines = np.linspace(0, 1.1 * top, 200), []
+def accuracy(axes: Axes, victims: Mapping[str, Attempts], distance: str) -> None:
+    """Robust accuracy against the radius, from each victim's best rows. A band is its range."""
+    found = [best["distance"][best["success"]] for best in victims.values()]
+    top = max((np.quantile(own, 0.98) for own in found if len(own)), default=1)
+    stop = max(best["stop"].max() for best in victims.values())
+    grid, lines = np.linspace(0, 1.1 * max(top, stop), 200), []
     for best in victims.values():
-        right = 100 * (best.distance > grid[:, None]).mean(1)
-        lines += axes.plot(grid, right, drawstyle="steps-post")
-        unresolved = 100 * np.isnan(best.distance).mean()
+        low, high = 100 * np.array([np.mean(robust(best, radius), 1) for radius in grid]).T
+        lines += axes.plot(grid, low, drawstyle="steps-post")
         axes.fill_between(
-            grid,
-            right,
-            right + unresolved,
-            step="post",
-            alpha=0.2,
-            color=lines[-1].get_color(),
-            lw=0,
+            grid, low, high, step="post", alpha=0.2, color=lines[-1].get_color(), lw=0
         )
+    names = short_names(victims)
+    if stop:
+        axes.axvspan(0, stop, color="white", alpha=0.7, zorder=3)
+        lines.append(axes.axvline(stop, color="0.3", linestyle=":", zorder=4))
+        names.append("searches stopped here")
     axes.set(
-        xlabel="mean shift of a joint, in the data's unit",
-        ylabel="accuracy, %",
+        xlabel=f"{distance} distance, in the data's unit",
+        ylabel="robust accuracy, %",
         xlim=0,
-        ylim=(0, 102),
+        ylim=(-2, 102),
     )
-    axes.legend(lines, short_names(victims))
+    axes.legend(lines, names)
 
 
 @chart
-def progress(axes: Axes, curves: Mapping[tuple[str, str], tuple[np.ndarray, np.ndarray]]) -> None:
+def progress(
+    axes: Axes,
+    curves: Mapping[tuple[str, str], tuple[np.ndarray, np.ndarray]],
+    victims: Sequence[str],
+    measure: str,
+) -> None:
     """Curves by victim and attack. A victim has its colour from `accuracy`; an attack, a dash."""
-    victims, attacks = (list(dict.fromkeys(key[part] for key in curves)) for part in (0, 1))
+    attacks = list(dict.fromkeys(attack for _, attack in curves))
     colours: dict[str, Any] = {name: {"color": f"C{number}"} for number, name in enumerate(victims)}
     styles = dict(zip(attacks, itertools.cycle(LINE_STYLES)))
     for (victim, attack), curve in curves.items():
         axes.plot(*curve, **colours[victim], **styles[attack])
     axes.set(
-        xlabel="queries", ylabel="l, geometric mean", xlim=0, ylim=(0, 1.05 * axes.get_ylim()[1])
+        xlabel="queries",
+        ylabel=f"{measure}, geometric mean",
+        xlim=0,
+        ylim=(0, 1.05 * axes.get_ylim()[1]),
     )
     keys = [*colours.values(), *({"color": "0.3"} | style for style in styles.values())]
     names = short_names((*victims, *attacks))

@@ -17,6 +17,7 @@ YAW = 0.6
 
 def write_gif(folder: Path, name: str) -> Path:
     runs, _ = find_runs(folder)
+    runs = [run for run in runs if run.folder.path == folder] or runs
     if len(runs) > 1:
         raise ValueError(f"--gif: {folder} holds {len(runs)} runs: give the folder of one")
     columns = runs[0].columns

@@ -1,32 +1,60 @@
-"""What the runs say about robustness, with bootstrap intervals."""
+"""What attempts say about robustness, with 95% intervals. Every function is pure.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+`best` is one victim's rows of `attempts.best`. A clip under several seeds or targets counts once.
+"""
+
+import itertools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
+from scipy import special
 
-from basar_experiments.report.runs import Run, grouped, pooled
+from basar_experiments.report import attempts
+from basar_experiments.report.attempts import Attempts
+from basar_experiments.running.summary import robust
 
-RESAMPLES = 1000
-STILL_FALLING = 0.05  # l has not converged if it fell by more over the budget's second half
+RESAMPLES, ALPHA = 1000, 0.05
+BODY_SHARES = (0.001, 0.003, 0.01, 0.03)  # radii, where a threat has none
+# A verdict needs this many clips, at most this share unresolved, and means this far apart.
+FEWEST_CLIPS, MOST_UNRESOLVED, MATTERS = 6, 0.05, 1.1
 
 Values = Float[np.ndarray, "cases"]
 
 
 class Estimate(NamedTuple):
-    """A mean with its 95% interval. NaN stands for what cannot be said."""
+    """A mean with its interval. NaN stands for what cannot be said."""
 
     mean: float
     low: float
     high: float
 
 
+UNKNOWN = Estimate(np.nan, np.nan, np.nan)
+
+
+class Comparison(NamedTuple):
+    """Two victims, by the mean of `first`'s distance less `second`'s.
+
+    Attributes:
+        clips: Those that are resolved for both.
+        harder: The victim that is harder to fool, if the evidence says so.
+        doubt: Why the two cannot be compared, if so.
+    """
+
+    first: str
+    second: str
+    difference: Estimate
+    clips: int
+    harder: str | None
+    doubt: str | None
+
+
 def estimate(values: Values, clips: np.ndarray) -> Estimate:
-    """The percentile bootstrap over clips, so that one clip under several seeds counts once."""
+    """A mean, with the percentile bootstrap over clips."""
     if not len(values) or np.isnan(values).any():
-        return Estimate(np.nan, np.nan, np.nan)
+        return UNKNOWN
     _, clip = np.unique(clips, return_inverse=True)
     sums, counts = np.bincount(clip, values), np.bincount(clip)
     if len(sums) < 2:
@@ -34,122 +62,102 @@ def estimate(values: Values, clips: np.ndarray) -> Estimate:
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(sums), size=len(sums)) for _ in range(RESAMPLES))
     means = [sums[drawn].sum() / counts[drawn].sum() for drawn in draws]
-    return Estimate(float(values.mean()), *np.quantile(means, [0.025, 0.975]).tolist())
+    return Estimate(float(values.mean()), *np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2]).tolist())
 
 
-def distances(run: Run, metric: str = "joint_shift") -> Values:
-    """0 for a misclassified clip, and NaN, which means unresolved, where the search failed."""
-    columns = run.columns
-    found = np.where(columns["success"], columns[metric], np.nan)
-    return np.where(columns["status"] == "misclassified", 0.0, found)
+def share(holds: Bool[np.ndarray, "cases"] | Values, clips: np.ndarray) -> Estimate:
+    """A share, with Clopper and Pearson's interval, which has a width even where all clips agree.
 
-
-def cases_of(run: Run) -> dict[tuple[str, int], int]:
-    """The row of each clip and target. A clip that is of its target class poses no question."""
-    pairs = zip(run.columns["names"].tolist(), run.columns["target"].tolist(), strict=True)
-    return {
-        pair: row
-        for row, pair in enumerate(pairs)
-        if run.columns["status"][row] != "already_target"
-    }
-
-
-@dataclass(frozen=True)
-class Best:
-    """For each case, the nearest result in some runs: its distance, its run and its row."""
-
-    runs: Sequence[Run]
-    cases: list[tuple[str, int]]
-    distance: Values
-    run: np.ndarray
-    row: np.ndarray
-
-    def column(self, name: str) -> np.ndarray:
-        return np.array(
-            [self.runs[run].columns[name][row] for run, row in zip(self.run, self.row, strict=True)]
-        )
-
-    @property
-    def clips(self) -> np.ndarray:
-        return np.array([name for name, _ in self.cases])
-
-    @property
-    def fooled(self) -> np.ndarray:
-        return self.distance > 0
-
-
-def best_of(runs: Sequence[Run], cases: list[tuple[str, int]]) -> Best:
-    """Each case must be in at least one of the runs."""
-    distance, source, row = (
-        np.full(len(cases), np.nan),
-        np.full(len(cases), -1),
-        np.zeros(len(cases), int),
-    )
-    for number, run in enumerate(runs):
-        own = cases_of(run)
-        rows = np.array([own.get(case, -1) for case in cases], int)
-        found = distances(run)[rows]
-        better = (rows >= 0) & (
-            (found < distance) | (np.isnan(distance) & (~np.isnan(found) | (source < 0)))
-        )
-        distance[better], source[better], row[better] = found[better], number, rows[better]
-    return Best(runs, cases, distance, source, row)
-
-
-def compare(runs: Sequence[Run]) -> dict[str, Best]:
-    """Each victim's best results on equal terms: the same attacks, seeds, clips and targets.
-
-    Valid, label-only attacks are preferred. Victims with nothing in common are left apart.
+    For k of n clips, its ends are quantiles of Beta(k, n - k + 1) and Beta(k + 1, n - k).
     """
-    victims = grouped(runs, lambda run: run.victim)
-
-    def terms(run: Run) -> tuple:
-        return run.protocol, run.settings["seed"]
-
-    common = set.intersection(*({terms(run) for run in own} for own in victims.values()))
-    fair = [run for run in runs if terms(run) in common]
-    if not fair:
-        return {}
-    rank = min((not run.valid, run.white_box) for run in fair)
-    victims = grouped(
-        (run for run in fair if (not run.valid, run.white_box) == rank), lambda run: run.victim
-    )
-    cases = set.intersection(
-        *({case for run in own for case in cases_of(run)} for own in victims.values())
-    )
-    return {victim: best_of(own, sorted(cases)) for victim, own in victims.items()} if cases else {}
+    if not len(holds) or np.isnan(mean := float(holds.mean(dtype=float))):
+        return UNKNOWN
+    n = len(np.unique(clips))
+    k = mean * n
+    low = special.betaincinv(k, n - k + 1, ALPHA / 2) if k > 0 else 0
+    high = special.betaincinv(k + 1, n - k, 1 - ALPHA / 2) if k < n else 1
+    return Estimate(mean, float(low), float(high))
 
 
-def robust_accuracy(best: Best, distance: float) -> Estimate:
-    """The share of clips that no change up to `distance` fooled. Unresolved ones do not count."""
-    return estimate((best.distance > distance).astype(float), best.clips)
+def accuracy(best: Attempts) -> Estimate:
+    return share(best["clean_label"] == best["label"], best["names"])
 
 
-def paired_difference(a: Best, b: Best) -> tuple[Estimate, int]:
-    """The mean of a's distance less b's, and over how many cases: those resolved for both."""
-    difference = a.distance - b.distance
-    resolved = ~np.isnan(difference)
-    return estimate(difference[resolved], a.clips[resolved]), int(resolved.sum())
+def robust_accuracy(best: Attempts, radius: float) -> tuple[Estimate, Estimate]:
+    """Its two ends: with every unresolved clip taken as fooled, and with none."""
+    least, most = robust(best, radius)
+    return share(least, best["names"]), share(most, best["names"])
 
 
-def stated_distances(bests: Sequence[Best]) -> list[float]:
-    """Round numbers near the quartiles of the distances found."""
-    found = np.concatenate([best.distance[best.fooled] for best in bests])
-    return (
-        sorted({float(f"{q:.1g}") for q in np.quantile(found, [0.25, 0.5, 0.75])})
-        if len(found)
-        else []
-    )
+def in_body_sizes(best: Attempts) -> Attempts:
+    """The same rows, with each distance as a share of its clip's body size."""
+    return best | {"distance": best["distance"] / np.maximum(best["body_size"], 1e-30)}
 
 
-def convergence(runs: Sequence[Run]) -> tuple[np.ndarray, np.ndarray, float]:
-    """Query counts, the fooled clips' geometric mean l at each, and its fall over the last half."""
-    queries, curves = (
-        runs[0].columns["curve_queries"],
-        pooled(runs, "curve")[pooled(runs, "success")],
-    )
-    if not len(curves):
-        return queries[:0], queries[:0], 0.0
-    mean = np.exp(np.log(np.maximum(curves, 1e-30)).mean(0))
-    half = mean[max(np.searchsorted(queries, queries[-1] / 2, "right") - 1, 0)]
-    return queries[np.isfinite(mean)], mean[np.isfinite(mean)], float(1 - mean[-1] / half)
+def quantile(best: Attempts, at: float = 0.5) -> tuple[float, float]:
+    """The two ends of a quantile of the distance, with unresolved clips at 0 and at infinity.
+
+    Misclassified clips count, at 0: without them, a victim would gain by erring on its weakest.
+    """
+    distance = best["distance"].astype(float)
+    if not len(distance):
+        return np.nan, np.nan
+    place = at * (len(distance) - 1)
+    around = [int(np.floor(place)), int(np.ceil(place))]
+    ends = (np.sort(np.where(np.isnan(distance), fill, distance)) for fill in (0, np.inf))
+    low, high = (float(end[around].mean()) for end in ends)
+    return low, high
+
+
+def doubts_of(table: Attempts) -> dict[str, str]:
+    """The victims whose distances may be a search's failure and not their robustness, and why."""
+    random = np.unique(table["victim"][table["random"]]).tolist()
+    return dict.fromkeys(random, "is random, which can stall a search without making it robust")
+
+
+def compare(table: Attempts, doubts: Mapping[str, str]) -> list[Comparison]:
+    """Every pair of one question's victims, on the rows that agree in all but the victim.
+
+    The intervals hold for all pairs at once, by Bonferroni's correction. No verdict is given on a
+    victim in `doubts`.
+    """
+    pairs = list(itertools.combinations(dict.fromkeys(table["victim"].tolist()), 2))
+    return [_compare(table, pair, doubts, ALPHA / len(pairs)) for pair in pairs]
+
+
+def _compare(
+    table: Attempts, pair: tuple[str, str], doubts: Mapping[str, str], alpha: float
+) -> Comparison:
+    shared, *apart = attempts.on_equal_terms(attempts.take(table, np.isin(table["victim"], pair)))
+    if apart:
+        return Comparison(*pair, UNKNOWN, 0, None, "they have no clip attacked on equal terms")
+    bests = attempts.by_victim(attempts.best(shared))
+    # A search stops anywhere within the smallest radius, so distances in there are all alike.
+    a, b = (np.maximum(bests[victim]["distance"], bests[victim]["stop"]) for victim in pair)
+    resolved = ~np.isnan(a - b)
+    a, b, names = a[resolved], b[resolved], bests[pair[0]]["names"][resolved]
+    difference, clips = paired_mean(a - b, names, alpha), len(np.unique(names))
+    reasons = [f"{victim} {doubts[victim]}" for victim in pair if victim in doubts]
+    if (~resolved).mean() > MOST_UNRESOLVED:
+        reasons.append(f"{(~resolved).sum()} of {len(resolved)} clips are unresolved")
+    if clips < FEWEST_CLIPS:
+        reasons.append(f"it takes {FEWEST_CLIPS} clips")
+    harder = None
+    if not reasons and difference.low > 0 and a.mean() > MATTERS * b.mean():
+        harder = pair[0]
+    if not reasons and difference.high < 0 and b.mean() > MATTERS * a.mean():
+        harder = pair[1]
+    return Comparison(*pair, difference, clips, harder, reasons[0] if reasons else None)
+
+
+def paired_mean(differences: Values, clips: np.ndarray, alpha: float) -> Estimate:
+    """Student's interval over n clips: mean ± t(1 - alpha / 2, n - 1) · s / √n."""
+    if not len(differences):
+        return UNKNOWN
+    _, clip = np.unique(clips, return_inverse=True)
+    each = np.bincount(clip, differences) / np.bincount(clip)
+    mean, n = float(each.mean()), len(each)
+    if n < 2:
+        return Estimate(mean, np.nan, np.nan)
+    half = float(special.stdtrit(n - 1, 1 - alpha / 2) * each.std(ddof=1) / np.sqrt(n))
+    return Estimate(mean, mean - half, mean + half)

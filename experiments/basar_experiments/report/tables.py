@@ -2,14 +2,16 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from basar_experiments.messages.terminal import plain
-from basar_experiments.report.runs import Run, grouped, pooled
-from basar_experiments.report.statistics import Estimate, estimate
+from basar_experiments.report import attempts
+from basar_experiments.report.attempts import Attempts
+from basar_experiments.report.cautions import not_covered
+from basar_experiments.report.statistics import Estimate, estimate, share
 from basar_experiments.running.summary import NOT_ATTACKED, show
 
 HEADINGS = {
@@ -19,8 +21,10 @@ HEADINGS = {
     "delta_b": ("ΔB/B", r"$\Delta B/B$"),
     "on_manifold": ("OM", "OM"),
     "success_rate": ("success", "success"),
+    "distance": ("distance", "distance"),
 }
-LABELS = ("data", "victim", "goal", "attack", "queries", "clips")
+FIGURES = (*HEADINGS, "max_shift", "foot_slide", "converged")  # those of table.csv
+LABELS = ("data", "victim", "goal", "attack", "queries", "clips", "split", "threat")
 LATEX = str.maketrans(
     {c: f"\\{c}" for c in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -32,40 +36,60 @@ LATEX = str.maketrans(
 class Row(NamedTuple):
     """The runs that differ only in their seed, together."""
 
-    labels: tuple[Any, ...]
+    labels: dict[str, Any]
     figures: dict[str, Estimate]
+    not_covered: str
 
 
-def paper_table(runs: Sequence[Run]) -> list[Row]:
+def paper_table(table: Attempts) -> list[Row]:
     rows = []
-    for own in grouped(runs, lambda run: (run.data, run.victim, run.goal, run.protocol)).values():
-        first, names, success = own[0], pooled(own, "names"), pooled(own, "success")
-        attacked = ~np.isin(pooled(own, "status"), NOT_ATTACKED)
-        metrics = (name for name in HEADINGS if name != "success_rate")
-        figures = {
-            name: estimate(pooled(own, name)[success].astype(float), names[success])
-            for name in metrics
-        }
-        figures["success_rate"] = estimate(success[attacked].astype(float), names[attacked])
-        clips = len(set(names[attacked].tolist()))
-        rows.append(
-            Row(
-                (
-                    first.data,
-                    first.victim,
-                    first.goal,
-                    first.attack,
-                    first.settings["queries"],
-                    clips,
-                ),
-                figures,
-            )
-        )
+    groups = attempts.split_by(table, "data", "victim", "goal", "attack", "budget", *LABELS[-2:])
+    for (*first, split, threat), own in groups.items():
+        attacked = attempts.take(own, ~np.isin(own["status"], NOT_ATTACKED))
+        labels = *first, len(np.unique(attacked["names"])), split, threat
+        figures = {name: _figure(name, attacked) for name in FIGURES}
+        rows.append(Row(dict(zip(LABELS, labels, strict=True)), figures, not_covered(own)))
     return rows
 
 
+def _figure(name: str, attacked: Attempts) -> Estimate:
+    if name == "success_rate":
+        return share(attacked["success"], attacked["names"])
+    values, counted = attacked[name].astype(float), attacked["success"]
+    if name == "foot_slide":  # only a clip with a planted joint has one
+        counted = counted & ~np.isnan(values)
+    mean = share if name in ("on_manifold", "converged") else estimate
+    return mean(values[counted], attacked["names"][counted])
+
+
+def varying(rows: Sequence[Row]) -> list[str]:
+    """The labels that tell rows apart, and those that are always worth a column."""
+    always = "victim", "attack", "clips"
+    return [key for key in LABELS if key in always or len({row.labels[key] for row in rows}) > 1]
+
+
+def notes(rows: Sequence[Row]) -> dict[str, int]:
+    """The number of the footnote for each list of joints that OM does not cover."""
+    lists = dict.fromkeys(row.not_covered for row in rows if row.not_covered)
+    return {joints: number for number, joints in enumerate(lists, 1)}
+
+
+def span(ends: Sequence[float], write: Callable[[float], str] = "{:.3g}".format) -> str:
+    """A figure that unresolved clips leave open between two ends."""
+    low, high = ends
+    if not np.isfinite(high):
+        return f"{write(low)} or more" if low > 0 else "not known"
+    return " to ".join(dict.fromkeys((write(low), write(high))))
+
+
+def robust_range(least: Estimate, most: Estimate) -> str:
+    """Robust accuracy's range, and an interval around all of it."""
+    ends = span((least.mean, most.mean), "{:.1%}".format)
+    return f"{ends} [{least.low:.1%}, {most.high:.1%}]"
+
+
 def with_interval(name: str, figure: Estimate) -> str:
-    """Where all clips agree, a bootstrap has no interval to give."""
+    """The mean alone, where its interval has no width or is not known."""
     mean, low, high = (show(name, value) for value in figure)
     return mean if low == high else f"{mean} [{low}, {high}]"
 
@@ -76,19 +100,15 @@ def percent(share: float) -> str:
 
 
 def table_csv(rows: Sequence[Row]) -> str:
-    header = [*LABELS, *(name + end for name in HEADINGS for end in ("", "_low", "_high"))]
-    return csv_text(
-        [
-            header,
-            *(
-                [*row.labels, *(x for figure in row.figures.values() for x in figure)]
-                for row in rows
-            ),
-        ]
+    figures = (name + end for name in FIGURES for end in ("", "_low", "_high"))
+    body = (
+        [*row.labels.values(), *(x for own in row.figures.values() for x in own), row.not_covered]
+        for row in rows
     )
+    return csv_text([[*LABELS, *figures, "om_does_not_cover"], *body])
 
 
-def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
     def cell(value: Any) -> Any:
         if isinstance(value, str):  # a spreadsheet would run these as formulas
             return (
@@ -104,14 +124,28 @@ def csv_text(rows: Iterable[Sequence[Any]]) -> str:
 
 
 def table_latex(rows: Sequence[Row]) -> str:
-    header = " & ".join([*LABELS, *(latex for _, latex in HEADINGS.values())])
-    body = [
-        " & ".join(
-            plain(cell).translate(LATEX)
-            for cell in (*row.labels, *map(with_interval, row.figures, row.figures.values()))
-        )
-        for row in rows
+    def text(value: object) -> str:
+        return plain(value).translate(LATEX)
+
+    def cells(row: Row) -> list[str]:
+        figures = {name: text(with_interval(name, row.figures[name])) for name in HEADINGS}
+        if row.not_covered:
+            figures["on_manifold"] += f"$^{{{numbers[row.not_covered]}}}$"
+        return [*map(text, row.labels.values()), *figures.values()]
+
+    numbers, columns = notes(rows), "llllrrll" + "r" * len(HEADINGS)
+    lines = [
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\hline",
+        " & ".join([*LABELS, *(latex for _, latex in HEADINGS.values())]) + r" \\",
+        r"\hline",
+        *(" & ".join(cells(row)) + r" \\" for row in rows),
+        r"\hline",
+        *(
+            rf"\multicolumn{{{len(columns)}}}{{p{{\linewidth}}}}"
+            rf"{{$^{{{number}}}$OM does not cover these joints: {text(joints)}.}} \\"
+            for joints, number in numbers.items()
+        ),
+        r"\end{tabular}",
     ]
-    columns = "l" * 4 + "r" * (2 + len(HEADINGS))
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", rf"{header} \\", r"\hline"]
-    return "\n".join([*lines, *(rf"{line} \\" for line in body), r"\hline", r"\end{tabular}", ""])
+    return "\n".join([*lines, ""])

@@ -42,7 +42,7 @@ clips.forEach((clip, number) => {
   if (!groups.has(clip.group)) {
     groups.set(clip.group, list.appendChild(Object.assign(document.createElement("optgroup"), { label: clip.group })));
   }
-  const text = `${clip.name}: ${clip.classes.join(" → ")}, ${clip.shift} per joint (${clip.attack})`;
+  const text = `${clip.name}: ${clip.classes.join(" → ")}, distance ${clip.shift} (${clip.attack})`;
   groups.get(clip.group).append(new Option(text, number));
 });
 // Open on a typical clip: in the nearest one there is nothing to see.
