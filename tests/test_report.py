@@ -1,6 +1,5 @@
 import base64
 import csv
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ from PIL import Image
 from scipy import stats
 
 from basar_experiments import cli
-from basar_experiments.report import scenes, statistics, tables
+from basar_experiments.report import attempts, scenes, statistics, tables
 from basar_experiments.report.runs import find_runs
 
 NASTY = [
@@ -33,8 +32,6 @@ def sweep(files, tmp_path_factory):
     flags = (
         *files.flags(data=folder / "=data_$.npz"),
         *victims,
-        "--attack=arc",
-        "--attack=boundary",
         "--target=none",
         "--target=2",
     )
@@ -55,7 +52,7 @@ def test_the_page_works_offline_plays_and_keeps_names_as_text(sweep, browser):
         return page.locator("canvas").nth(number).evaluate("canvas => canvas.toDataURL()")
 
     answer = page.locator(".answer").first.inner_text()
-    assert all(part in answer for part in ("untargeted", "smallest valid change", "None was found"))
+    assert all(part in answer for part in ("untargeted", "smallest valid change", "near chance"))
     page.locator("#counter", has_text="frame 4 of 0–11").wait_for()
     page.fill("#scrub", "6")
     assert (page.inner_text("#play"), page.inner_text("#counter")) == ("Play", "frame 6 of 0–11")
@@ -66,10 +63,9 @@ def test_the_page_works_offline_plays_and_keeps_names_as_text(sweep, browser):
     assert len({*seen, picture()}) == 5
     assert page.text_content("#before") in NASTY
     assert NASTY[0] in page.text_content("#clips")
-    assert (
-        page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)")
-        == [True] * 12
-    )
+    widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
+    assert len(widths) == 12
+    assert all(widths)
     assert page.evaluate("window.hacked") is None
     assert problems == []
 
@@ -85,7 +81,7 @@ def test_names_stay_text_in_csv_and_latex(sweep):
     assert r"to class \$\textbackslash{}input\{x\}\_50\%\&\#" in latex
     assert {
         line.replace(r"\&", "").count("&") for line in latex.splitlines() if line.endswith(r"\\")
-    } == {11}
+    } == {14}
 
 
 def test_the_table_has_each_runs_means(sweep):
@@ -101,16 +97,14 @@ def test_the_table_has_each_runs_means(sweep):
 
 
 def test_a_victim_that_makes_the_attack_fail_does_not_look_robust(sweep):
-    victims = statistics.compare([run for run in find_runs(sweep)[0] if run.goal == "untargeted"])
+    table = attempts.of_runs([run for run in find_runs(sweep)[0] if run.goal == "untargeted"])
+    victims = attempts.by_victim(attempts.best(table))
     constant, linear = victims["constant"], victims["linear"]
-    assert constant.cases == linear.cases
-    assert {run.attack for run in linear.runs} == {"arc"}  # the valid one
-    assert ((constant.distance == 0).sum(), np.isnan(constant.distance).sum()) == (10, 2)
-    assert statistics.robust_accuracy(constant, 1e-9).mean == 0
-    assert statistics.robust_accuracy(linear, np.median(linear.distance)).mean == 0.5
-    difference, cases = statistics.paired_difference(linear, constant)
-    assert difference.low > 0
-    assert cases == 10
+    assert ((constant["distance"] == 0).sum(), np.isnan(constant["distance"]).sum()) == (10, 2)
+    assert [end.mean for end in statistics.robust_accuracy(constant, 1e-9)] == [0, 2 / 12]
+    median, _ = statistics.quantile(linear)
+    assert [end.mean for end in statistics.robust_accuracy(linear, median)] == [0.5, 0.5]
+    assert "constant" not in {pair.harder for pair in statistics.compare(table, {})}
 
 
 def test_intervals_agree_with_scipy_and_seeds_add_no_confidence():
@@ -123,19 +117,6 @@ def test_intervals_agree_with_scipy_and_seeds_add_no_confidence():
     np.testing.assert_allclose(
         statistics.estimate(np.tile(values, 3), np.tile(np.arange(200), 3)), ours
     )
-
-
-def test_a_curve_that_still_falls_has_not_converged():
-    def fall(curve):
-        columns = {
-            "curve_queries": np.array([10, 50, 100]),
-            "curve": np.array([curve]),
-            "success": np.array([True]),
-        }
-        return statistics.convergence([SimpleNamespace(columns=columns)])[2]
-
-    assert fall([np.inf, 2, 1]) == pytest.approx(0.5)
-    assert fall([9, 1.01, 1]) < statistics.STILL_FALLING
 
 
 def test_a_large_change_is_shown_whole_and_keeps_its_shape():

@@ -45,11 +45,13 @@ def sections_of(runs: Sequence[Run], table: Attempts) -> Iterator[Section]:
 def figures(runs: Sequence[Run], section: Section) -> dict[str, Any]:
     """What the page shows of a section."""
     run, threat = section.run, section.run.record["threat"]
-    alike = (other for other in runs if (other.data, other.goal) == (run.data, run.goal))
+    alike = [other for other in runs if (other.data, other.goal) == (run.data, run.goal)]
     doubts = statistics.doubts_of(section.every)
     return {
         "title": section.title,
         "threat": threat,
+        "targeted": run.settings["target"] is not None,
+        "valid_too": not run.valid and any(other.valid for other in alike),
         "radii": sorted(threat["radius"] or statistics.BODY_SHARES),
         "attacks": [
             f"{attack} ({budget:,} {'query' if budget == 1 else 'queries'})"

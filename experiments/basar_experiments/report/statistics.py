@@ -16,7 +16,7 @@ from basar_experiments.report.attempts import Attempts
 from basar_experiments.running.summary import robust
 
 RESAMPLES, ALPHA = 1000, 0.05
-BODY_SHARES = (0.001, 0.003, 0.01, 0.03)  # radii, where a threat has none
+BODY_SHARES = (0.001, 0.003, 0.01, 0.03, 0.1)  # radii, where a threat has none
 # A verdict needs this many clips, at most this share unresolved, and means this far apart.
 FEWEST_CLIPS, MOST_UNRESOLVED, MATTERS = 6, 0.05, 1.1
 
