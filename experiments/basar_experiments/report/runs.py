@@ -119,7 +119,7 @@ def _names(
     numbered: str = "{} ({})",
 ) -> list[str]:
     """Each run's short name, with a number where one name stands for several things."""
-    names = {}
+    names: dict[Run, str] = {}
     for name, alike in grouped(runs, short).items():
         things: list[list[Run]] = []
         for run in alike:
