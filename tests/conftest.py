@@ -25,10 +25,15 @@ from basar_experiments import cli
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+def lacking(what):
+    """Skip a test that needs what this machine lacks. In CI, which must have it, fail."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs {what}")
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():
-        pytest.skip("the folder of reference data is absent")
+        lacking(f"the reference data in {SHARED}")
     return SHARED
 
 
@@ -79,7 +84,6 @@ def compilations():
 @pytest.fixture(scope="module")
 def browser():
     if not (program := shutil.which("chromium")):
-        assert not os.environ.get("CI"), "CI must have Chromium"
-        pytest.skip("Chromium is not on the PATH")
+        lacking("Chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)

@@ -10,8 +10,9 @@ from types import FrameType
 
 from absl import flags
 
+from basar_experiments.commands.arguments import expanded
 from basar_experiments.messages.errors import EXPECTED, describe
-from basar_experiments.messages.terminal import warn
+from basar_experiments.messages.terminal import escape_unencodable, warn
 
 COMMANDS = {
     "demo": "make some motion, train a small recogniser and attack it",
@@ -29,6 +30,7 @@ class Terminated(BaseException):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    escape_unencodable()
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name == "--version":
         print(f"basar {version('basar-jax')}")
@@ -49,6 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     flags.DEFINE_bool("traceback", False, "Show where an error arose.", flag_values=values)
     before = signal.signal(signal.SIGTERM, _terminate)
     try:
+        rest = expanded(rest)
         if hasattr(command, "define_from"):  # flags that depend on others
             command.define_from(values, rest)
         if {"--help", "-h"} & set(rest):

@@ -1,5 +1,7 @@
 """What the commands show. Users' text is always printed as text, never as markup."""
 
+import io
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +17,13 @@ LOG_EVERY = 30.0  # seconds between progress lines, where there is no terminal t
 
 def _console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def escape_unencodable() -> None:
+    """Print `\\u0394` for Δ on a stream that has no such letter, instead of raising an error."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def plain(text: object) -> str:

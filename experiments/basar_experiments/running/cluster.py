@@ -2,22 +2,27 @@
 
 import logging
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from basar_experiments.messages import terminal
 from basar_experiments.messages.errors import describe
 from basar_experiments.running import runner
+from basar_experiments.running.cores import keep_to_cores
 from basar_experiments.running.settings import Options, Settings
 from basar_experiments.running.sources import load_experiment
 from basar_experiments.storage.run_folder import RunFolder
 from basar_victims.extras import require
 
-RETRIES = 3  # when a worker dies; a task that raises is not tried again
+RETRIES = 3  # when a worker dies; a step that raises is not tried again
+STARTING = 32  # the most workers that are asked for at a time
 PLAN, FINISH = -1, -2  # the steps that are not a shard's number
+
+Task = tuple[int, int]  # a cell's number, and a step of it
 
 
 @contextmanager
@@ -25,17 +30,32 @@ def connected(address: str) -> Iterator[Any]:
     """Ray, started here or joined, with everything that would contact the outside switched off."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     ray = require("ray", "ray")
-    local = (
-        {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
-    )
-    try:
-        ray.init(address, logging_level=logging.ERROR, **local)
-    except (ConnectionError, ValueError) as error:
-        raise ValueError(f"--ray={address}: {error}") from error
-    try:
-        yield ray
-    finally:
-        ray.shutdown()
+    local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+    with _kept_to_this_machine(ray) if address == "local" else nullcontext():
+        try:
+            ray.init(address, logging_level=logging.ERROR, **local if address == "local" else {})
+        except (ConnectionError, ValueError) as error:
+            raise ValueError(f"--ray={address}: {error}") from error
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _kept_to_this_machine(ray: Any) -> Iterator[None]:
+    """What `ray.init` has no options for."""
+    constants = ray._private.ray_constants
+    with (
+        # Ray swaps 127.0.0.1 for the machine's outside address unless clusters are switched off.
+        # This process read that switch on import; those that Ray starts read the environment.
+        patch.object(constants, "ENABLE_RAY_CLUSTER", False),
+        patch.dict(os.environ, {constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}),
+        # Without a dashboard, this server does only usage statistics. It asks the clouds'
+        # metadata services where it runs, even when the statistics are switched off.
+        patch.object(ray._private.node.Node, "start_api_server"),
+    ):
+        yield
 
 
 def carry_out(
@@ -43,53 +63,89 @@ def carry_out(
 ) -> dict[int, str]:
     """Run every cell. Returns the error of each that failed, by its number."""
     errors: dict[int, str] = {}
+    shards, done = Counter[int](), Counter[int]()
+    waiting = deque((cell, PLAN) for cell in range(len(cells)))
     with connected(address) as ray, terminal.progress_bar("sweep", 1000) as update:
-        gpus = int(ray.cluster_resources().get("GPU", 0) > 0)
-        # A worker is kept from task to task, with its data and its compiled code.
-        task = ray.remote(num_gpus=gpus, max_retries=RETRIES, max_calls=0)(_step)
-        running: dict[Any, tuple[int, int]] = {}
-        shards, done = Counter[int](), Counter[int]()
-
-        def submit(cell: int, step: int) -> None:
-            running[task.remote(Path.cwd(), *cells[cell], options, step)] = cell, step
-
-        for cell in range(len(cells)):
-            submit(cell, PLAN)
-        while running:
-            (ready,), _ = ray.wait(list(running))
-            cell, step = running.pop(ready)
-            try:
-                outcome = ray.get(ready)
-            except ray.exceptions.RayError as error:
-                outcome = f"a Ray task failed: {error}"
+        for (cell, step), outcome in _outcomes(ray, waiting, cells, options):
             if isinstance(outcome, str):
                 errors.setdefault(cell, outcome)
             elif step == PLAN:
                 shards[cell] = outcome
-                for shard in range(outcome):
-                    submit(cell, shard)
+                waiting.extend((cell, shard) for shard in range(outcome))
             elif step != FINISH:
                 done[cell] += 1
                 if done[cell] == shards[cell]:
-                    submit(cell, FINISH)
+                    waiting.append((cell, FINISH))
             update(int(1000 * sum(done[c] / count for c, count in shards.items()) / len(cells)))
     return errors
 
 
-def _step(
-    directory: Path, settings: Settings, folder: RunFolder, options: Options, step: int
-) -> int | str:
-    """The run's number of shards, or what went wrong."""
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    try:
-        os.chdir(directory)
-        experiment = load_experiment(settings, options)
-        if step == PLAN:
-            runner.plan(experiment, folder, options.expect_accuracy)
-        elif step == FINISH:
-            runner.finish(experiment, folder)
+def _outcomes(
+    ray: Any, waiting: deque[Task], cells: Sequence[tuple[Settings, RunFolder]], options: Options
+) -> Iterator[tuple[Task, int | str]]:
+    """Hand the waiting tasks to workers until none is left. The caller may add more meanwhile."""
+    cores, gpus = worker_size([node["Resources"] for node in ray.nodes() if node["Alive"]])
+    actor = ray.remote(num_cpus=cores, num_gpus=gpus)(Worker)
+    idle: list[Any] = []
+    starting: dict[Any, Any] = {}  # workers, by the reply that says that they are ready
+    busy: dict[Any, tuple[Any, Task]] = {}
+    deaths = Counter[Task | None]()
+    while waiting or busy:
+        while waiting and idle:
+            worker, task = idle.pop(), waiting.popleft()
+            busy[worker.step.remote(*cells[task[0]], options, task[1])] = worker, task
+        # Ray starts those that it has room for. The others wait, and are given nothing to do.
+        while len(starting) < min(len(waiting), STARTING):
+            worker = actor.remote()
+            starting[worker.prepare.remote(Path.cwd(), cores)] = worker
+        (reply,), _ = ray.wait([*busy, *starting])
+        worker, finished = busy.pop(reply) if reply in busy else (starting.pop(reply), None)
+        try:
+            outcome = ray.get(reply)
+        except ray.exceptions.RayError as error:
+            ray.kill(worker)
+            deaths[finished] += 1
+            if finished is None:
+                if deaths[None] > RETRIES and not (idle or busy):
+                    raise ValueError(f"Ray cannot start a worker: {error}") from error
+            elif deaths[finished] > RETRIES:
+                yield finished, f"a Ray task failed: {error}"
+            else:
+                waiting.appendleft(finished)
         else:
-            runner.attack_shard(experiment, folder, step)
-        return experiment.shards
-    except Exception as error:
-        return describe(error)
+            idle.append(worker)
+            if finished is not None:
+                yield finished, outcome
+
+
+def worker_size(nodes: Sequence[dict[str, float]]) -> tuple[int, int]:
+    """A worker's cores and GPUs: one GPU with its share of a node's cores, or else one core."""
+    shares = [int(node.get("CPU", 0) // node["GPU"]) for node in nodes if node.get("GPU")]
+    return (max(min(shares), 1), 1) if shares else (1, 0)
+
+
+class Worker:
+    """A process that does step after step, and keeps its data and its compiled code.
+
+    It is an actor, because a process stays on the first GPU that it used. Ray reserves that GPU for
+    an actor's whole life, but would give a plain task's to another process afterwards.
+    """
+
+    def prepare(self, directory: Path, cores: int) -> None:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        os.chdir(directory)
+        self.locks = keep_to_cores(cores)
+
+    def step(self, settings: Settings, folder: RunFolder, options: Options, step: int) -> int | str:
+        """The run's number of shards, or what went wrong."""
+        try:
+            experiment = load_experiment(settings, options)
+            if step == PLAN:
+                runner.plan(experiment, folder, options.expect_accuracy)
+            elif step == FINISH:
+                runner.finish(experiment, folder)
+            else:
+                runner.attack_shard(experiment, folder, step)
+            return experiment.shards
+        except Exception as error:
+            return describe(error)
