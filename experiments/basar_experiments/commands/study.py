@@ -59,8 +59,8 @@ def main(values: flags.FlagValues, action: str, folder: str) -> None:
 
 def _build(values: flags.FlagValues, runs: Path) -> None:
     require(values, "out")
-    out = Path(values.out).expanduser()
-    classes = Path(values.classes).expanduser() if values.classes else None
+    out = Path(values.out)
+    classes = Path(values.classes) if values.classes else None
     built = build_study(
         runs, out, values.attack, values.trials, values.seconds, values.seed, classes
     )

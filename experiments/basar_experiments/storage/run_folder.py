@@ -18,6 +18,7 @@ from filelock import BaseFileLock, FileLock
 from basar_experiments.messages.errors import naming
 from basar_experiments.storage import migration
 from basar_experiments.storage.files import Arrays, read_json, write_arrays
+from basar_experiments.storage.locks import require_flock
 
 FORMAT_VERSION = 2
 OWN_FILES = (
@@ -60,6 +61,7 @@ class RunFolder:
     def lock(self) -> BaseFileLock:
         """Held while the plan or the results are written. A killed process lets go of it."""
         self.path.mkdir(parents=True, exist_ok=True)
+        require_flock(self.path)
         return FileLock(self.path / ".lock")
 
     def finished_record(self) -> Record | None:
