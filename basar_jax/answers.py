@@ -85,6 +85,16 @@ def read_labels(output: Any, rows: int, xp: ModuleType = jnp) -> Any:
     return xp.where(xp.isnan(output).any(1) | tied, NO_LABEL, output.argmax(1)).astype(np.int32)
 
 
+def as_logits(scores: Float[Any, "*clips classes"], xp: ModuleType = jnp) -> tuple[Any, Any]:
+    """Scores as they are, or probabilities' logarithms; and the derivative of that."""
+    total = xp.maximum(scores, 0).sum(-1, keepdims=True)
+    negative = ((scores < 0) & xp.isfinite(scores)).any(-1, keepdims=True)  # -inf only pads
+    is_probability = (xp.abs(total - 1) < 1e-3) & ~negative
+    positive = xp.maximum(scores, 1e-30)
+    logits = xp.clip(xp.where(is_probability, xp.log(positive), scores), -1e30, 1e30)
+    return logits, xp.where(is_probability, 1 / positive, 1)
+
+
 def read_scores(
     output: Any, goal: Goal, aim: Any, xp: ModuleType = jnp, soft: bool = False
 ) -> tuple[Answer, Any]:
@@ -101,9 +111,7 @@ def read_scores(
     fooling = goal.met_by_each(classes)
     aimed = fooling & ((aim[:, None] == BEST_RIVAL) | (classes == aim[:, None]))
 
-    is_probability = ((scores >= 0).all(1) & (xp.abs(scores.sum(1) - 1) < 1e-3))[:, None]
-    positive = xp.maximum(scores, 1e-30)
-    logits = xp.clip(xp.where(is_probability, xp.log(positive), scores), -1e30, 1e30)
+    logits, derivatives = as_logits(scores, xp)
 
     def shares(side: Any) -> Any:
         own = xp.where(side, logits, -2e30)
@@ -113,5 +121,5 @@ def read_scores(
         return side * weights / weights.sum(1, keepdims=True)
 
     weights = shares(aimed).astype(np.float32) - shares(~fooling)
-    slopes = xp.where(is_probability, weights / positive, weights).astype(np.float32)
+    slopes = (weights * derivatives).astype(np.float32)
     return Answer(labels, scores, (weights * logits).sum(1).astype(np.float32)), slopes

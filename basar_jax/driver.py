@@ -184,7 +184,8 @@ def absorb(
         search.ledgers, draws, problems.seeded, answer.label == NO_LABEL
     )
     decided, fooled = ruling.verdict.decided, ruling.verdict.won
-    replies = Reply(motions, fooled, draws.distance, *answer)
+    left = rules.search_left(ledgers.queries, ledgers.unsteady)
+    replies = Reply(motions, fooled, draws.distance, left, *answer)
     states = _in_32_bits(jax.vmap(method.tell)(fixed.setups, search.states, replies))
     stages = jax.vmap(partial(start_stage.tell, method.start_rule))(
         problems.usable, search.stages, fooled, ledgers.best

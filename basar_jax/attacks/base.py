@@ -42,11 +42,13 @@ class Reply(NamedTuple):
     Attributes:
         fooled: Whether the motion met the goal. A new best that is not valid has not.
         distance: The one that is to be minimised.
+        left: About how many queries are left. A vote takes several for one reply.
     """
 
     motion: Motion
     fooled: Bool[Array, ""]
     distance: Float[Array, ""]
+    left: Int[Array, ""]
     label: Int[Array, ""]
     scores: Float[Array, "classes"] | None = None
     margin: Float[Array, ""] | None = None

@@ -15,6 +15,7 @@ from basar_jax.answers import BEST_RIVAL, Access
 from basar_jax.attacks import descent
 from basar_jax.attacks.base import Attack, Reply, Start, norm, setting
 from basar_jax.attacks.space import Point, Space, inner, make_space, ratio
+from basar_jax.attacks.survey import RIVALS, Survey
 from basar_jax.batching import select
 from basar_jax.problem import SEED, Problem, Starts
 from basar_jax.start_stage import StartRule
@@ -23,7 +24,6 @@ from basar_kinematics.vectors import dot, to_vectors, unit
 
 RACE_SHARE, LAP, SHORTEST = 0.5, 48, 10  # of the budget; and a racer's queries, usually and least
 MOST_RACERS = 32
-RIVALS = 8  # the classes with the highest scores, whose boundaries are sized up first
 START_SIZE = 1.5  # a start is scaled to this many times the best change so far
 TRUST = 0.35  # the longest step, as a share of the distance from the original
 FIRST_TRUST = 0.002  # and at least this share of the clip's own extent
@@ -31,6 +31,7 @@ MOMENTUM = 0.2
 # The overshoot grows while the victim is not fooled, so that every descent crosses the boundary.
 FIRST_OVERSHOOT, LEAST_OVERSHOOT, MOST_OVERSHOOT, GROW, SHRINK = 0.02, 5e-4, 0.2, 1.25, 0.7
 NEAR_MISS = 0.03  # a motion this near the boundary, as a share of its distance, counts in the race
+CLEARANCE, LEAST_BELIEF = 1.2, 0.2  # for noisy scores: in standard deviations, and as a share
 STAYS_BLOCKED = 0.7  # the chance that a bone which has met a limit is held for another step
 POWERS = (8, 32, 256)  # for `linf`: p at a race's start, at its end, and at the end of all
 
@@ -39,25 +40,24 @@ class State(NamedTuple):
     """Where the search stands.
 
     Attributes:
-        gradient: A running mean of the margin's.
+        margin: A running mean of the last few, and `gradient` of their gradients.
+        noisy: Whether the scores' noise matters at this distance.
         best: The point that has done best in the race, at the distance `nearest`.
-        rivals: The classes to aim at. Once they are `scouted`, at one query each, they are in the
-            order of their `gaps`: the distances to their linearised boundaries.
         descents: How many have begun, of `racers` and the last. This one is at step `age` of
             `length`.
         left: The queries left.
     """
 
     point: Point
+    margin: Float[Array, ""]
+    noisy: Bool[Array, ""]
     gradient: Point
     blocked: Point
     overshoot: Float[Array, ""]
     aim: Int[Array, ""]
     best: Point
     nearest: Float[Array, ""]
-    rivals: Int[Array, "rivals"]
-    gaps: Float[Array, "rivals"]
-    scouted: Int[Array, ""]
+    survey: Survey
     descents: Int[Array, ""]
     racers: Int[Array, ""]
     age: Int[Array, ""]
@@ -85,15 +85,15 @@ class WhiteBox(Attack[Space, State]):
         racers = jnp.minimum(wanted, (RACE_SHARE * start.queries).astype(jnp.int32) // SHORTEST)
         return State(
             point=origin,
+            margin=jnp.float32(0),
+            noisy=jnp.array(False),
             gradient=origin,
             blocked=origin,
             overshoot=jnp.float32(FIRST_OVERSHOOT),
             aim=jnp.int32(BEST_RIVAL),
             best=origin,
             nearest=jnp.float32(jnp.inf),
-            rivals=jnp.full(RIVALS, BEST_RIVAL),
-            gaps=jnp.full(RIVALS, jnp.inf),
-            scouted=jnp.int32(0),
+            survey=Survey.blank(),
             descents=jnp.int32(0),
             racers=jnp.maximum(racers, 0),
             age=jnp.int32(0),
@@ -103,7 +103,7 @@ class WhiteBox(Attack[Space, State]):
         )
 
     def stale(self, state: State) -> Bool[Array, ""]:
-        return ~_scouting(state) & (state.age >= state.length)
+        return state.survey.done & (state.age >= state.length)
 
     def refresh(self, setup: Space, state: State, starts: Starts) -> State:
         """Begin the next descent.
@@ -116,7 +116,7 @@ class WhiteBox(Attack[Space, State]):
         # A search that goes on passes over the racers that it has had.
         place = number + _racers(problem.spent) // 3 * 3
         turn = (place - 1) // 3
-        rival = state.rivals[jnp.minimum(turn + 1, RIVALS - 1)]
+        rival = state.survey.rivals[jnp.minimum(turn + 1, RIVALS - 1)]
         to_rival = (number % 3 == 1) & (turn + 1 < RIVALS) & (rival != BEST_RIVAL) & ~last
         row = (place - 1) % jnp.maximum(problem.usable, 1)
         start = setup.encode(*problem.candidate(starts, jnp.where(first, SEED, row)))
@@ -133,11 +133,12 @@ class WhiteBox(Attack[Space, State]):
         length = jnp.where(last, state.left, state.left / jnp.maximum(to_come, 1))
         return state._replace(
             point=point,
+            margin=jnp.float32(0),
             blocked=jnp.zeros_like(point),
             overshoot=jnp.float32(FIRST_OVERSHOOT),
             aim=jnp.select(
                 [first & ~problem.seeded, to_rival & ~desperate],
-                [state.rivals[0], rival],
+                [state.survey.rivals[0], rival],
                 BEST_RIVAL,
             ),
             descents=number + 1,
@@ -151,14 +152,18 @@ class WhiteBox(Attack[Space, State]):
     def aim(self, setup: Space, state: State) -> Int[Array, ""]:
         return state.aim
 
+    def offers(self, state: State) -> Bool[Array, ""]:
+        return ~state.noisy | (state.margin > CLEARANCE / 2 * state.survey.noise)
+
     def tell(self, setup: Space, state: State, reply: Reply) -> State:
-        scouted = _scouted(setup, state, reply)
-        return select(_scouting(state), scouted, self._descend(setup, state, reply))
+        survey = state.survey.after(setup.problem, reply)
+        surveyed = state._replace(survey=survey, aim=survey.next_aim, left=reply.left)
+        return select(state.survey.done, self._descend(setup, state, reply), surveyed)
 
     def _descend(self, setup: Space, state: State, reply: Reply) -> State:
         assert reply.margin is not None
         assert reply.gradient is not None
-        body, progress = setup.body, state.age / jnp.maximum(state.length, 1)
+        body, progress = setup.body, jnp.minimum(state.age / jnp.maximum(state.length, 1), 1)
         point = setup.encode(reply.motion)  # so that it never runs past a limit
         finite = jnp.nan_to_num(reply.gradient, posinf=0, neginf=0) * body.mask
         fresh = to_vectors(finite, body.layout.dims)
@@ -167,7 +172,8 @@ class WhiteBox(Attack[Space, State]):
         cut, key = state.point - point, jax.random.fold_in(state.key, state.left)
         stopped = body.turns & (dot(cut, cut) > (1e-3 * setup.reach[:, None]) ** 2)
         held = jax.random.uniform(key, stopped.shape, jnp.float32) < STAYS_BLOCKED
-        overshoot = state.overshoot * jnp.where(reply.fooled, SHRINK, GROW)
+        crossed = reply.fooled & self.offers(state)
+        overshoot = state.overshoot * jnp.where(crossed, SHRINK, GROW)
         low, middle, high = POWERS
         extent = norm(body.angles.lengths) * jnp.sqrt(len(body.layout.skeleton))
         control = descent.Control(
@@ -182,57 +188,35 @@ class WhiteBox(Attack[Space, State]):
             blocked=jnp.where(stopped, unit(cut), state.blocked * held),
         )
 
-        # A descent is judged on its later steps, so that a polished seed has no head start.
-        shortfall = ratio(
-            -reply.margin, inner(fresh, to_vectors(reply.motion - body.original, body.layout.dims))
+        # A noisy margin must be cleared by some way, and one draw of it says little.
+        pull = inner(fresh, to_vectors(reply.motion - body.original, body.layout.dims))
+        noise, mean = (
+            state.survey.noise,
+            state.margin + LEAST_BELIEF * (reply.margin - state.margin),
         )
+        noisy = noise > 0.003 * jnp.abs(pull)
+        belief = jnp.where(noisy, jnp.maximum(control.pace, LEAST_BELIEF), 1)
+        margin = belief * (reply.margin - CLEARANCE * noise)
+
+        # A descent is judged on its later steps, so that a polished seed has no head start.
+        shortfall = ratio(-reply.margin, pull)
         counts = reply.fooled | ((shortfall > 0) & (shortfall < NEAR_MISS))
-        distance = reply.distance * jnp.where(reply.fooled, 1, 1 + 2 * shortfall)
+        counts = self.offers(state) & (counts | noisy)
+        distance = reply.distance * jnp.where(reply.fooled | noisy, 1, 1 + 2 * shortfall)
         better = counts & (distance < state.nearest) & (progress > 0.3)
         return state._replace(
-            point=descent.step(setup, point, reply.margin, gradient, control),
+            point=descent.step(setup, point, margin, gradient, control),
+            margin=mean,
+            noisy=noisy,
             gradient=gradient,
             blocked=control.blocked,
             overshoot=control.overshoot,
             best=jnp.where(better | (state.nearest == jnp.inf), point, state.best),
             nearest=jnp.where(better, distance, state.nearest),
-            age=state.age + 1,
-            left=state.left - 1,
+            age=state.age + jnp.maximum(state.left - reply.left, 1),
+            left=reply.left,
         )
 
 
 def _racers(queries: Int[Array, ""]) -> Int[Array, ""]:
     return jnp.minimum(RACE_SHARE * queries // LAP, MOST_RACERS).astype(jnp.int32)
-
-
-def _scouting(state: State) -> Bool[Array, ""]:
-    more = state.rivals[jnp.minimum(state.scouted, RIVALS - 1)] != BEST_RIVAL
-    return (state.scouted == 0) | ((state.scouted < RIVALS) & more & (state.left > 4 * RIVALS))
-
-
-def _scouted(space: Space, state: State, reply: Reply) -> State:
-    """Note how far one rival's boundary is from the original, and aim at the next."""
-    assert reply.margin is not None
-    assert reply.gradient is not None
-    rivals = jnp.where(state.scouted == 0, _rivals(space.problem, reply), state.rivals)
-    gap = ratio(-reply.margin, norm(reply.gradient * space.body.mask))
-    gaps = state.gaps.at[state.scouted].set(jnp.where(gap > 0, gap, jnp.inf))
-    order = jnp.argsort(gaps)  # stable, so those still to come keep their places
-    return state._replace(
-        rivals=rivals[order],
-        gaps=gaps[order],
-        scouted=state.scouted + 1,
-        aim=rivals[jnp.minimum(state.scouted + 1, RIVALS - 1)],
-        left=state.left - 1,
-    )
-
-
-def _rivals(problem: Problem, reply: Reply) -> Int[Array, "rivals"]:
-    """The classes that meet the goal, by their scores, and then `BEST_RIVAL`."""
-    assert reply.scores is not None
-    meets = problem.goal.met(jnp.arange(len(reply.scores)))
-    scores = jnp.pad(
-        jnp.where(meets, reply.scores, -jnp.inf), (0, RIVALS), constant_values=-jnp.inf
-    )
-    top, classes = jax.lax.top_k(scores, RIVALS)
-    return jnp.where(top > -jnp.inf, classes, BEST_RIVAL)
