@@ -239,18 +239,17 @@ def step(
 
 
 def lessons(shared: Shared, fixed: Fixed, search: Search) -> tuple[Any, Bool[Array, "clips"]]:
-    """The pooling stage's first half: what each clip has learnt, and which have begun to."""
-    return jax.vmap(shared.method.lesson)(fixed.setups, search.states), search.begun
+    """The pooling stage's first half: what each clip has learnt, and which are searching."""
+    return jax.vmap(shared.method.lesson)(fixed.setups, search.states), search.begun & search.live
 
 
-def learn(shared: Shared, pooled: tuple[Any, Array], fixed: Fixed, search: Search) -> Search:
+def learn(
+    shared: Shared, pooled: tuple[Any, Array], fixed: Fixed, search: Search, own: Any
+) -> Search:
     """Its second half. `pooled` is from all clips of the batch, on whichever device they are."""
-    states = jax.vmap(shared.method.learn, (0, 0, None, None))(fixed.setups, search.states, *pooled)
-    # A motion under vote must stay as it is.
-    free = search.begun & (
-        (search.ledgers.vote.draws == 0) | (search.ledgers.phase != Phase.SEARCH)
-    )
-    return search._replace(states=select(free, _in_32_bits(states), search.states))
+    hear = jax.vmap(shared.method.learn, (0, 0, 0, None, None))
+    states = hear(fixed.setups, search.states, own, *pooled)
+    return search._replace(states=select(search.begun, _in_32_bits(states), search.states))
 
 
 def _in_32_bits(tree: Any) -> Any:

@@ -32,7 +32,8 @@ def run_compiled(shared: Shared, victim: Victim, chunk: int | None, batch: Batch
 
         def turn(search: Search) -> Search:
             search = go(jnp.int32(every), fixed, search)
-            return driver.learn(shared, driver.lessons(shared, fixed, search), fixed, search)
+            pooled = driver.lessons(shared, fixed, search)
+            return driver.learn(shared, pooled, fixed, search, pooled[0])
 
         search = jax.lax.while_loop(lambda search: search.live.any(), turn, search)
     else:
@@ -100,8 +101,9 @@ def run_stepwise(
             if every:
                 taken = max(np.max(np.asarray(search.steps)) for search in searches)
                 if taken and taken % every == 0:
-                    pooled = lanes.place(join(each(driver.lessons, (shared,), fixed, searches)))
-                    searches = each(driver.learn, (shared, pooled), fixed, searches)
+                    lessons = each(driver.lessons, (shared,), fixed, searches)
+                    pooled, own = lanes.place(join(lessons)), [part[0] for part in lessons]
+                    searches = each(driver.learn, (shared, pooled), fixed, searches, own)
                 steps = every - taken % every
             unsteady = np.array(any(np.any(np.asarray(s.ledgers.unsteady)) for s in searches))
             began = time.perf_counter()

@@ -32,6 +32,7 @@ class Result(NamedTuple):
         curve: The best l, or under another threat than l2 the best distance, after each of
             `curve_queries`; infinite before the first success.
         surrogate_success: For a transfer attack, whether its motion fooled the stand-in.
+        findings: What the attack learnt of the victim, such as `arc`'s profile.
     """
 
     adversarial: Float[Array, "clips frames joints channels"]
@@ -48,6 +49,7 @@ class Result(NamedTuple):
     converged: Bool[Array, "clips"]
     rate: Float[Array, "clips"]
     clean_label: Int[Array, "clips"]
+    findings: dict[str, Array]
 
 
 def finish(shared: Shared, fixed: Fixed, search: Search) -> Result:
@@ -85,6 +87,7 @@ def finish(shared: Shared, fixed: Fixed, search: Search) -> Result:
         converged=measured & (searched | ~success),
         rate=jnp.where(measured, ledgers.rate, jnp.nan),
         clean_label=ledgers.clean_answer,
+        findings=jax.vmap(method.findings)(fixed.setups, search.states),
     )
 
 

@@ -1,7 +1,8 @@
 """The stage before every search: find a motion that fools the victim, and bisect to the boundary.
 
 Candidates come in turn, the clip's seed first. Each is asked about at the size of the best motion
-so far, so one that cannot beat it costs a single query. If none fools the victim, all are tried
+so far, so one that cannot beat it costs a single query. A seed that fails is scaled up a few times,
+since it may be another victim's result. If none fools the victim, all are tried
 again, exaggerated.
 """
 
@@ -14,6 +15,7 @@ from basar_jax.batching import select
 from basar_jax.problem import SEED, Problem
 
 ROUNDS, EXAGGERATION = 4, 1.5
+SEED_SCALES = (1, 1.03, 1.1, 1.25, 1.6, 2.5)
 TO_BEAT = 0.97  # a candidate is first asked about at this share of the best distance
 MOST_BISECTIONS = 24
 ENOUGH = 30  # a seed that took this many queries has been compared with the starts already
@@ -56,12 +58,14 @@ class StartStage(NamedTuple):
     Attributes:
         tried: The candidates that have had their turn. The seed is not counted.
         answers: About the present candidate. The first is about its whole change.
+        misses: Of the seed's scales.
         to_beat: The best distance when its turn came.
         found: The stage has ended with a start; `failed`, without one.
     """
 
     tried: Int[Array, ""]
     answers: Int[Array, ""]
+    misses: Int[Array, ""]
     bracket: Bracket
     to_beat: Float[Array, ""]
     found: Bool[Array, ""]
@@ -83,7 +87,8 @@ def number(stage: StartStage, problem: Problem) -> Int[Array, ""]:
 def factor(stage: StartStage, problem: Problem, distance: Float[Array, ""]) -> Float[Array, ""]:
     """The multiple of the present candidate's change to ask about, given its own distance."""
     rounds = jnp.maximum(stage.tried, 0) // jnp.maximum(problem.usable, 1)
-    whole = jnp.minimum(EXAGGERATION**rounds, TO_BEAT * stage.to_beat / distance)
+    scale = EXAGGERATION**rounds * jnp.array(SEED_SCALES)[stage.misses]
+    whole = jnp.minimum(scale, TO_BEAT * stage.to_beat / distance)
     return whole * jnp.where(stage.answers == 0, 1, stage.bracket.middle)
 
 
@@ -99,7 +104,10 @@ def tell(
     precise = bracket.far - bracket.near <= rule.precision * bracket.far
     over = (first & ~fooled) | precise | (stage.answers >= MOST_BISECTIONS)
     going = stage._replace(answers=stage.answers + 1, bracket=bracket)
-    return select(over, _turn_of(stage.tried + 1, rule, usable, best), going)
+    after = select(over, _turn_of(stage.tried + 1, rule, usable, best), going)
+    short = (stage.tried == SEED) & first & ~fooled & (best == jnp.inf)
+    larger = stage._replace(misses=stage.misses + 1)
+    return select(short & (larger.misses < len(SEED_SCALES)), larger, after)
 
 
 def _turn_of(
@@ -110,6 +118,7 @@ def _turn_of(
     return StartStage(
         tried=tried,
         answers=jnp.int32(0),
+        misses=jnp.int32(0),
         bracket=Bracket.whole(),
         to_beat=best,
         found=found,

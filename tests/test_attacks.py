@@ -8,16 +8,18 @@ import pytest
 
 import basar_jax
 import toy
-from basar_jax import GMW, Arc, Boundary, HopSkipJump, Status, WhiteBox
+from basar_jax import CGBA, GMW, Arc, Boundary, HopSkipJump, Scores, Status, WhiteBox
 
 # With each attack, how far above the linear victim's known optimum it may end at 300 queries.
 METHODS = {
     "arc": (Arc(), 1.35),
     "arc-free": (Arc(project=False), 1.35),
+    "scores": (Scores(), 1.35),
     "gmw": (GMW(), 1.6),
     "gmw-free": (GMW(project=False), 1.6),
     "boundary": (Boundary(), 1.6),
     "hopskipjump": (HopSkipJump(), 1.6),
+    "cgba": (CGBA(), 1.6),
     "whitebox": (WhiteBox(), 1.2),
     "whitebox-free": (WhiteBox(project=False), 1.01),
 }
@@ -27,7 +29,7 @@ every_attack = pytest.mark.parametrize("name", METHODS)
 
 def attack(name, **options):
     method, recorder = METHODS[name][0], toy.Recorder()
-    return toy.run(toy.scores if method.needs else recorder.victim, method, **options), recorder
+    return toy.run(toy.scores if method.needs > 1 else recorder.victim, method, **options), recorder
 
 
 plain = cache(attack)
@@ -104,7 +106,7 @@ def test_a_mixed_batch_gets_a_status_for_each_clip(name):
     assert result.adversarial_label[1] == 1
 
 
-@every_attack
+@pytest.mark.parametrize("name", [name for name, (m, _) in METHODS.items() if not m.pool_every])
 def test_a_clip_does_not_depend_on_its_neighbours_or_its_place(name):
     keys = jax.random.split(jax.random.key(0), 4)
     other, _ = attack(
@@ -113,7 +115,7 @@ def test_a_clip_does_not_depend_on_its_neighbours_or_its_place(name):
     np.testing.assert_allclose(other.adversarial[[3, 0]], plain(name)[0].adversarial[:2], atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["arc", "gmw", "gmw-free", "boundary", "hopskipjump"])
+@pytest.mark.parametrize("name", ["arc", "gmw", "gmw-free", "boundary", "hopskipjump", "cgba"])
 def test_frozen_entries_come_back_bit_for_bit(name):
     mask = np.ones(X.shape, bool)
     mask[0, 9:] = mask[1, :, 0] = mask[2, :, 8:12] = mask[3, 4:6, 13:15, 1] = False
@@ -186,3 +188,46 @@ def test_arc_only_asks_about_motions_with_the_clips_bones_and_gains_from_its_que
         result.metrics.l.mean()
         < 0.95 * result.curve[:, list(result.curve_queries[0]).index(30)].mean()
     )
+
+
+@pytest.mark.parametrize("target", [None, 5])
+def test_cgba_closes_in_on_the_known_optimum(target):
+    result = toy.run(toy.Recorder().victim, CGBA(reduction=1), queries=2500, target=target)
+    own = toy.scores(X.astype(float), toy.MEANS.astype(float))
+    gaps = own[np.arange(4), Y] - own[np.arange(4), result.adversarial_label]
+    normals = np.linalg.norm(
+        (toy.MEANS[result.adversarial_label] - toy.MEANS[Y]).reshape(4, -1), axis=1
+    )
+    ratios = 12 * result.metrics.l / (gaps / normals)
+    assert 1 < np.median(ratios) < 1.2
+
+
+def one_weak_spot(x):
+    """Only the height of joint 4 in the first frames counts, and 0.02 of it is enough."""
+    return np.stack([np.full(len(x), 0.02), (x - X[0])[:, :2, 4, 1].mean(1)], 1)
+
+
+def test_arc_learns_where_its_victim_is_weak_and_scores_do_no_worse_at_any_scale():
+    rows, labels = toy.CLIPS[[0] * 4], np.zeros(4, int)
+    starts = toy.X[toy.TRAIN] * 0.5 + X[0] * 0.5 + np.float32([0, 0.3, 0]), np.ones(36, int)
+
+    def distance(method, function=one_weak_spot):
+        result = toy.run(basar_jax.host_victim(function), method, rows, labels, starts=starts)
+        return np.exp(np.log(result.distance).mean()), result.findings
+
+    learnt, findings = distance(Arc())
+    assert findings["profile_joints"].mean(0).argmax() == 4
+    assert findings["profile_frames"].mean(0).argmax() < 12  # of 64 steps
+    assert learnt < 0.7 * distance(Arc(probes=basar_jax.WhiteProbes()))[0]
+    for function in (
+        lambda x: 1e6 * one_weak_spot(x),
+        lambda x: np.eye(2)[one_weak_spot(x).argmax(1)],
+    ):
+        assert distance(Scores(), function)[0] < 1.1 * learnt
+
+
+def test_arc_minimises_the_other_distances():
+    l2 = plain("arc-free")[0]
+    linf, smooth = (attack("arc-free", distance=name)[0] for name in ("linf", "perceptual"))
+    assert linf.distance.mean() < 0.8 * np.abs(l2.adversarial - X).max((1, 2, 3)).mean()
+    assert smooth.metrics.delta_a.mean() < 0.5 * l2.metrics.delta_a.mean()

@@ -63,7 +63,14 @@ def test_a_run_compiles_once_however_many_steps_and_batches(basar, files, tmp_pa
 
 def test_a_clips_result_follows_its_name_and_the_seed(basar, files, tmp_path):
     def run(name, *flags):
-        basar("attack", *files.flags(), f"--out={tmp_path / name}", "--target=random", *flags)
+        basar(
+            "attack",
+            *files.flags(),
+            f"--out={tmp_path / name}",
+            "--target=random",
+            "--attack=gmw",
+            *flags,
+        )
         results = np.load(tmp_path / name / "results.npz")
         assert (results["target"] != results["label"]).all()
         return results["adversarial"][results["names"] == "kick_03"]

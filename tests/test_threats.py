@@ -99,6 +99,14 @@ def test_no_result_is_further_than_a_seed_that_fools_and_a_bad_seed_does_no_harm
     assert result.metrics.on_manifold.all()
 
 
+def test_a_seed_that_falls_short_is_scaled_along_the_manifold():
+    good = toy.run(toy.Recorder().victim, "arc")
+    result = toy.run(
+        toy.Recorder().victim, "arc", initial=X + 0.85 * (good.adversarial - X), queries=30
+    )
+    assert (result.distance < 1.08 * good.distance).all()
+
+
 def test_each_step_is_traced_once_whatever_the_budget_and_the_radius():
     chex.clear_trace_counter()
 
@@ -179,7 +187,7 @@ class Pooling(basar_jax.Attack):
     def lesson(self, problem, state):
         return state[1]
 
-    def learn(self, problem, state, lessons, begun):
+    def learn(self, problem, state, own, lessons, begun):
         return *state[:2], 0.02 * jnp.sum(lessons, where=begun)
 
 

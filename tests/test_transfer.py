@@ -28,6 +28,16 @@ def test_smart_fools_a_victim_that_is_its_own_surrogate():
     assert result.queries.max() == 8  # the clean check, one try, its vote, and once alone
 
 
+def test_smart_goes_on_to_the_radius_and_then_transfers():
+    victim = basar_jax.host_victim(lambda x: toy.scores(x) + 0.5 * np.eye(6)[toy.Y[toy.CLIPS[1]]])
+    options = {"rows": toy.CLIPS[[1] * 4], "target": np.full(4, -1)}
+    assert not toy.run(victim, basar_jax.Smart(toy.scores), **options).success.any()
+    result = toy.run(victim, basar_jax.Smart(toy.scores), radius=0.15, **options)
+    assert result.success.all()
+    np.testing.assert_array_less(0.14, result.distance)
+    np.testing.assert_array_less(result.distance, 0.15)
+
+
 def test_smart_reports_success_on_the_surrogate_and_on_the_victim_apart(basar, files, tmp_path):
     surrogate = f"--surrogate=jax:{files.folder}/victims.py:"
     said = basar(

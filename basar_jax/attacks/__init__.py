@@ -2,20 +2,24 @@
 
 from typing import Any
 
-from basar_jax.attacks.arc import Arc
+from basar_jax.attacks.arc import Arc, Scores, Step
 from basar_jax.attacks.base import Attack, Reply, Start, setting
 from basar_jax.attacks.boundary import Boundary
+from basar_jax.attacks.cgba import CGBA
 from basar_jax.attacks.gmw import GMW
 from basar_jax.attacks.hopskipjump import HopSkipJump
 from basar_jax.attacks.mts import MTS, train_mts
+from basar_jax.attacks.probes import LearntProbes, Probes, WhiteProbes
 from basar_jax.attacks.smart import Smart
 from basar_jax.attacks.whitebox import WhiteBox
 
 ATTACKS: dict[str, Any] = {
     "arc": Arc,
+    "scores": Scores,
     "gmw": GMW,
     "boundary": Boundary,
     "hopskipjump": HopSkipJump,
+    "cgba": CGBA,
     "whitebox": WhiteBox,
     "smart": Smart,
     "mts": MTS,
@@ -24,6 +28,7 @@ DEFAULT_ATTACK = "arc"
 
 __all__ = [
     "ATTACKS",
+    "CGBA",
     "DEFAULT_ATTACK",
     "GMW",
     "MTS",
@@ -31,10 +36,15 @@ __all__ = [
     "Attack",
     "Boundary",
     "HopSkipJump",
+    "LearntProbes",
+    "Probes",
     "Reply",
+    "Scores",
     "Smart",
     "Start",
+    "Step",
     "WhiteBox",
+    "WhiteProbes",
     "setting",
     "train_mts",
 ]

@@ -1,155 +1,251 @@
 """`arc`: slide along the decision boundary inside the manifold, learning from every query.
 
-The search keeps a centre on the boundary. Each query is the centre plus a random probe that leaves
-the distance unchanged. The centre then steps along the probe if it fooled the victim, and against
-it if not, and comes in along an arc: were the step of the right size, that would keep it on the
-boundary. So answers that are mostly "fooled" mean that the steps can grow, and vice versa.
+The search keeps a centre c on the boundary. It asks about c + w·u, where the probe u is as long as
+c and at right angles to it, so that to first order the distance stays the same. With the answer
+a = ±1, and a step s,
+
+    c ← exp(−a·n) · (c + a·s·u) / (1 + s²)
+    s ← s · exp(GAIN·a − DECAY / queries)
+
+The centre steps along u if that fooled the victim, and against it if not, and comes in along an
+arc. Were s of the right size, that would keep it on the boundary. So answers that are mostly
+"fooled" mean that the steps can grow, and a small nudge n keeps the answers half and half.
 """
 
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-import jax
+import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from basar_jax.answers import Access
 from basar_jax.attacks.base import Attack, Reply, Start
-from basar_jax.attacks.probes import Prior, draw_probe, make_prior
-from basar_jax.attacks.space import Point, Space, inner, make_space
+from basar_jax.attacks.curvature import linearised
+from basar_jax.attacks.probes import LearntProbes, Probes
+from basar_jax.attacks.space import Point, Space, inner, make_space, ratio
 from basar_jax.problem import Problem, Starts
-from basar_jax.threat import Motion
+from basar_jax.start_stage import StartRule
+from basar_jax.threat import DISTANCES, Motion
 
 # Every constant is a count or a ratio, so none depends on the data's unit or length.
-FIRST_STEP, MIN_STEP, MAX_STEP = 0.085, 0.002, 0.2
-STEP_GAIN, STEP_DECAY = 0.08, 0.6  # each answer scales the step; it also falls as queries^-decay
-WIDTH = 1.1  # probes reach this times √step: far enough to be heard over the centre's own error
-NUDGE, LEAST_NUDGE, MOST_NUDGE, STREAK_GAIN = 1.8, 2e-4, 0.15, 1.3
-LEAST_CUTOFF, MOST_CUTOFF, CUTOFF_GAIN = 1.3, 40.0, 0.15  # in half-cycles per clip
+LEAST_STEP, MOST_STEP = 0.002, 0.2
+LEAST_NUDGE, MOST_NUDGE, STREAK_GAIN = 2e-4, 0.15, 1.3
 LOST_STREAK, LOST_DISTANCE = 12, 1.25
-REFRESH = 24  # queries between two exact evaluations of the distance's slope
-POLISH, POLISH_NUDGE = 12, 0.004
+REFRESH = 20  # queries between two that ask about the centre itself
+POLISH, POLISH_NUDGE = 12, 0.004  # the last queries close in on the centre
+POWER, ITERATIONS = 6.0, 6  # for distances other than l2: the p-norm for linf, and CG's iterations
+SCALE_RATE, LOUDEST = 0.05, 2.5  # for scores: how fast their scale is followed, and the most signal
 
 
-class Setup(NamedTuple):
-    space: Space
-    prior: Prior
+class Step(eqx.Module):
+    """The step's part of the search.
+
+    Attributes:
+        width: A probe reaches w = width·√s, far enough to be heard over the centre's own error.
+        nudge: n = nudge·s², and more in a streak of equal answers.
+    """
+
+    first: float = 0.08
+    gain: float = 0.055
+    decay: float = 0.7
+    width: float = 1.15
+    nudge: float = 1.6
+
+    def start(self, spent: Int[Array, ""]) -> Float[Array, ""]:
+        """The first s, or after `spent` queries about what it would have fallen to."""
+        return self.first / jnp.sqrt(1 + spent / 250)
+
+    def reach(self, size: Float[Array, ""]) -> Float[Array, ""]:
+        return self.width * jnp.sqrt(size)
+
+    def next_size(self, size: Array, sign: Array, answers: Array) -> Float[Array, ""]:
+        grown = size * jnp.exp(self.gain * sign - self.decay / (answers + 40))
+        return jnp.clip(grown, LEAST_STEP, MOST_STEP)
+
+    def push(self, size: Float[Array, ""]) -> Float[Array, ""]:
+        return self.nudge * size**2 + LEAST_NUDGE
 
 
 class State(NamedTuple):
+    """Where the search stands.
+
+    Attributes:
+        slope: The gradient of half the squared distance at the centre. `response` is its change
+            along the probe.
+        best: The nearest motion that has fooled the victim, at the distance `nearest` and with the
+            answer `label`. A search that has lost the boundary returns to it.
+        anchor: What the next `refresh` makes the centre. Where a limit has stopped the motion,
+            that stops the centre too.
+        streak: How many answers in a row have been the same: positive if fooled, else negative.
+        scale: With scores, a margin's usual size.
+        since: Queries since the last `refresh`, and `answers` in all.
+        memory: The probes'.
+    """
+
     centre: Point
     probe: Point
     slope: Point
+    response: Point
     best: Motion
-    anchor: Motion
     nearest: Float[Array, ""]
-    step: Float[Array, ""]
-    cutoff: Float[Array, ""]
-    shared: Float[Array, ""]
+    label: Int[Array, ""]
+    anchor: Motion
+    size: Float[Array, ""]
     streak: Int[Array, ""]
+    scale: Float[Array, ""]
     since: Int[Array, ""]
-    heard: Int[Array, ""]
+    answers: Int[Array, ""]
     left: Int[Array, ""]
     key: PRNGKeyArray
-    pending: Bool[Array, ""]
+    memory: Any
 
 
-class Arc(Attack[Setup, State]):
-    """The strongest label-only attack here. It only asks about valid motions."""
+class Arc(Attack[Space, State]):
+    """The strongest label-only attack here. It only asks about valid motions.
 
-    def prepare(self, problem: Problem, starts: Starts) -> Setup:
-        space = make_space(problem)
-        return Setup(space, make_prior(space))
+    Its parts can be swapped: how it `starts`, which `probes` it draws, and its `step`.
+    """
 
-    def init(self, setup: Setup, key: PRNGKeyArray, start: Start) -> State:
-        origin, zero = jnp.zeros_like(setup.space.body.angles.directions), jnp.int32(0)
-        spent = setup.space.problem.spent
+    starts: StartRule = eqx.field(default=Attack.start_rule, static=True)
+    probes: Probes = LearntProbes()
+    step: Step = Step()
+    distances: ClassVar[tuple[str, ...]] = tuple(DISTANCES)
+    pool_every: ClassVar[int] = 8
+
+    @property
+    def start_rule(self) -> StartRule:  # type: ignore[override]
+        return self.starts
+
+    def prepare(self, problem: Problem, starts: Starts) -> Space:
+        return make_space(problem)
+
+    def init(self, setup: Space, key: PRNGKeyArray, start: Start) -> State:
+        origin, spent = jnp.zeros_like(setup.body.angles.directions), setup.problem.spent
         return State(
             centre=origin,
             probe=origin,
             slope=origin,
+            response=origin,
             best=start.motion,
-            anchor=start.motion,
             nearest=start.distance,
-            step=FIRST_STEP * (50 / (spent + 50)) ** STEP_DECAY,
-            cutoff=jnp.float32(LEAST_CUTOFF),
-            shared=jnp.float32(0),
-            streak=zero,
-            since=zero,
-            heard=spent + 30,
+            label=setup.problem.goal.target,
+            anchor=start.motion,
+            size=self.step.start(spent),
+            streak=jnp.int32(0),
+            scale=jnp.float32(0),
+            since=jnp.int32(REFRESH),
+            answers=spent,
             left=start.queries,
             key=key,
-            pending=jnp.array(True),
+            memory=self.probes.init(setup),
         )
 
     def stale(self, state: State) -> Bool[Array, ""]:
-        return state.pending
+        return (state.since >= REFRESH) | (state.streak <= -LOST_STREAK)
 
-    def refresh(self, setup: Setup, state: State, starts: Starts) -> State:
-        point, lost = setup.space.encode(state.anchor), state.streak <= -LOST_STREAK
+    def refresh(self, setup: Space, state: State, starts: Starts) -> State:
+        """Set the centre, and its slope, exactly right again."""
+        centre, lost = setup.encode(state.anchor), state.streak <= -LOST_STREAK
         return state._replace(
-            centre=point,
-            slope=setup.space.size_and_slope(point)[1],
+            centre=centre,
+            slope=setup.slope(centre),
             probe=jnp.where(lost, 0, state.probe),
-            step=jnp.where(lost, state.step / 2, state.step),
+            response=jnp.where(lost, 0, state.response),
+            size=jnp.where(lost, state.size / 2, state.size),
             streak=jnp.where(lost, 0, state.streak),
             since=jnp.int32(0),
-            pending=jnp.array(False),
         )
 
-    def ask(self, setup: Setup, state: State) -> Motion:
-        return setup.space.decode(state.centre + self._width(state) * state.probe)
+    def ask(self, setup: Space, state: State) -> Motion:
+        return setup.decode(state.centre + self._width(state) * state.probe)
 
-    def tell(self, setup: Setup, state: State, reply: Reply) -> State:
+    def tell(self, setup: Space, state: State, reply: Reply) -> State:
+        sign, width = jnp.where(reply.fooled, 1, -1), self._width(state)
+        signal, scale = self._signal(state, reply)
+        streak = jnp.where(state.streak * sign > 0, state.streak + sign, sign)
+        strayed = ~reply.fooled & (reply.distance > LOST_DISTANCE * state.nearest)
+        streak = jnp.where(strayed, -LOST_STREAK, streak)
+
+        nudge = jnp.where(width > 0, self.step.push(state.size) * signal, POLISH_NUDGE * sign)
+        nudge *= STREAK_GAIN ** jnp.clip(jnp.abs(streak) - 2, 0, 20)
+        stride = jnp.minimum(state.size, width) * signal
+        shrink = jnp.exp(-jnp.clip(nudge, -MOST_NUDGE, MOST_NUDGE)) / (1 + stride**2)
+        centre = shrink * (state.centre + stride * state.probe)
+        slope = shrink * (state.slope + stride * state.response)
+
+        memory = self.probes.hear(state.memory, signal * (width > 0))
+        direction, memory = self.probes.draw(setup, memory, state.key, state.answers)
+        probe, slope, response = _across(setup, centre, slope, direction)
         better = reply.fooled & (reply.distance < state.nearest)
         best = jnp.where(better, reply.motion, state.best)
-        slid = self._slide(setup, state, reply.fooled, reply.distance)
-        return slid._replace(
-            best=best,
-            anchor=jnp.where(slid.streak > -LOST_STREAK, reply.motion, best),
-            nearest=jnp.where(better, reply.distance, state.nearest),
-            since=state.since + 1,
-            heard=state.heard + 1,
-            left=state.left - 1,
-        )
-
-    def _width(self, state: State) -> Float[Array, ""]:
-        left = jnp.clip(state.left / POLISH * 2 - 1, 0, 1)
-        return WIDTH * jnp.sqrt(state.step) * left * (state.since + 1 < REFRESH)
-
-    def _slide(
-        self, problem: Setup, state: State, fooled: Bool[Array, ""], distance: Float[Array, ""]
-    ) -> State:
-        space, sign = problem.space, jnp.where(fooled, 1, -1)
-        streak = jnp.where(state.streak * sign > 0, state.streak + sign, sign)
-        streak = jnp.where(
-            ~fooled & (distance > LOST_DISTANCE * state.nearest), -LOST_STREAK, streak
-        )
-        width = self._width(state)
-        step = jnp.minimum(state.step, width)
-
-        # The size follows the answers too, faster in a streak, to keep them half and half.
-        nudge = jnp.where(width > 0, NUDGE * state.step**2 + LEAST_NUDGE, POLISH_NUDGE)
-        nudge *= STREAK_GAIN ** jnp.clip(jnp.abs(streak) - 2, 0, 20)
-        scale = jnp.exp(-sign * jnp.minimum(nudge, MOST_NUDGE)) / (1 + step**2)
-        centre = scale * (state.centre + sign * step * state.probe)
-        slope = scale * (state.slope + sign * step * space.apply_metric(state.probe))
-
-        # Twins that agree speak for the half that they share. So probes only get faster where
-        # that pays: against a victim that reads velocities, or once the slow part has converged.
-        faster = state.shared * sign * jnp.sign(state.streak) * (width > 0)
-        cutoff = jnp.clip(state.cutoff * jnp.exp(CUTOFF_GAIN * faster), LEAST_CUTOFF, MOST_CUTOFF)
-        key = jax.random.fold_in(state.key, state.heard // 2)
-        probe, shared = draw_probe(key, space, problem.prior, centre, cutoff, state.heard % 2 == 1)
-        squared = jnp.maximum(inner(centre, slope), 1e-30)
-        probe -= inner(probe, slope) / squared * centre
-        probe *= jnp.sqrt(squared / jnp.maximum(inner(probe, space.apply_metric(probe)), 1e-30))
-        growth = jnp.exp(STEP_GAIN * sign - STEP_DECAY / (state.heard + 10))
         return state._replace(
             centre=centre,
             probe=probe,
             slope=slope,
-            step=jnp.clip(state.step * growth, MIN_STEP, MAX_STEP),
-            cutoff=cutoff,
-            shared=shared,
+            response=response,
+            best=best,
+            nearest=jnp.where(better, reply.distance, state.nearest),
+            label=jnp.where(reply.fooled, reply.label, state.label),
+            anchor=jnp.where(streak > -LOST_STREAK, reply.motion, best),
+            size=self.step.next_size(state.size, sign, state.answers),
             streak=streak,
-            pending=(state.since + 1 >= REFRESH) | (streak <= -LOST_STREAK),
+            scale=scale,
+            since=state.since + 1,
+            answers=state.answers + 1,
+            left=reply.left,
+            memory=memory,
         )
+
+    def lesson(self, setup: Space, state: State) -> Any:
+        return self.probes.lesson(setup, state.memory, state.centre, state.label)
+
+    def learn(self, setup: Space, state: State, own: Any, lessons: Any, begun: Array) -> State:
+        return state._replace(memory=self.probes.learn(setup, state.memory, own, lessons, begun))
+
+    def findings(self, setup: Space, state: State) -> dict[str, Array]:
+        return self.probes.findings(state.memory)
+
+    def _width(self, state: State) -> Float[Array, ""]:
+        closing = jnp.clip(state.left / POLISH * 2 - 1, 0, 1)
+        return self.step.reach(state.size) * closing * (state.since + 1 < REFRESH)
+
+    def _signal(self, state: State, reply: Reply) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        """The answer a, and the next `scale`."""
+        return jnp.where(reply.fooled, 1.0, -1.0), state.scale
+
+
+class Scores(Arc):
+    """`arc`, told the margin: a is the margin over its running root mean square.
+
+    So the scores' scale does not matter, and saturated ones give ±1, as labels do.
+    """
+
+    needs: ClassVar[Access] = Access.SCORES
+
+    def _signal(self, state: State, reply: Reply) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        assert reply.margin is not None
+        size = jnp.abs(reply.margin)
+        scale = jnp.where(state.scale > 0, state.scale, size)
+        strength = jnp.where(size > 0, jnp.minimum(ratio(size, scale), LOUDEST), 1)
+        # The centre's own margin is near zero, and is no sample of the probes'.
+        rate = SCALE_RATE * (self._width(state) > 0) * jnp.any(state.probe != 0)
+        scale = jnp.where(rate > 0, scale * jnp.sqrt(1 + rate * (strength**2 - 1)), state.scale)
+        return jnp.where(reply.fooled, strength, -strength), scale
+
+
+def _across(space: Space, centre: Point, slope: Point, direction: Point) -> tuple[Point, ...]:
+    """A probe from a direction, with the centre's slope and its response to that probe.
+
+    Under l2 the metric is near enough constant. Another distance is stiff in some directions, so
+    the probe is what the direction gives when it pushes as a force.
+    """
+    curvature = space.apply_metric
+    if space.problem.threat.distance != "l2":
+        local = linearised(space, centre, jnp.float32(POWER))
+        slope, curvature = local.slope, local.curvature
+        direction = local.solve(space.tangent(space.apply_metric(direction)), ITERATIONS)
+    squared = inner(centre, slope)
+    probe = direction - ratio(inner(direction, slope), squared) * centre
+    response = curvature(probe)
+    scale = jnp.sqrt(ratio(jnp.maximum(squared, 0), inner(probe, response)))
+    return scale * probe, slope, scale * response

@@ -134,9 +134,18 @@ class Attack(eqx.Module, Generic[Setup, State]):
         """What this clip tells the others at a pooling stage."""
         return ()
 
-    def learn(self, setup: Setup, state: State, lessons: Any, begun: Bool[Array, "clips"]) -> State:
-        """The state after hearing all clips' `lessons`. Only those that have `begun` count."""
+    def learn(
+        self, setup: Setup, state: State, own: Any, lessons: Any, begun: Bool[Array, "clips"]
+    ) -> State:
+        """The state after its `own` lesson and all clips'. Only those that have `begun` count.
+
+        It should leave the next motion as it is: against a random victim, that may be under vote.
+        """
         return state
+
+    def findings(self, setup: Setup, state: State) -> dict[str, Array]:
+        """What the search has learnt of the victim, to be stored with the clip's result."""
+        return {}
 
 
 def norm(x: Float[Array, "..."]) -> Float[Array, ""]:

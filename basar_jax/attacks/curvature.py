@@ -1,4 +1,8 @@
-"""Each distance as a quadratic, near given shifts of the joints."""
+"""Each distance as a quadratic near a point of the search space, and how to solve with it.
+
+Its curvature there is JᵀWJ + μS. J takes a step to the joints' shifts, W is the distance's
+curvature in those, and S is the stiffness of the bends.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,25 +14,67 @@ from jax.scipy.fft import dct, idct
 from jaxtyping import Array, Float
 
 from basar_jax.attacks.space import Point, Space, inner, ratio
+from basar_kinematics.vectors import mix
 
 Linear = Callable[[Point], Point]
 
+DAMPING = {"l2": 1.0, "linf": 0.2, "perceptual": 1.0}  # μ
 FLOOR = 0.3  # the least curvature of a p-norm's coordinate, as a share of a typical one's weight
 FOOTING_SHARE = 0.1  # planted joints are few, so the inverse takes little of their term
 
 
 class Model(NamedTuple):
-    """Half a distance's square, up to a factor: its slope, curvature, and roughly the inverse."""
+    """Half a distance's square in the joints' shifts: its slope, W, and roughly W's inverse."""
 
     slope: Point
     curvature: Linear
     inverse: Linear = lambda force: force
 
 
-def local_model(space: Space, shifts: Point, power: Float[Array, ""]) -> Model:
+class Local(NamedTuple):
+    """A `Model` in the search space. `pull` takes a gradient at the joints there."""
+
+    slope: Point
+    curvature: Linear
+    inverse: Linear
+    pull: Linear
+
+    def solve(self, force: Point, iterations: int, precondition: Linear | None = None) -> Point:
+        """curvature⁻¹·force by conjugate gradients, within the range of `precondition`."""
+
+        def iterate(_: Array, carry: tuple[Point, Point, Point, Array]) -> tuple:
+            answer, residual, direction, before = carry
+            guess = (precondition or self.inverse)(residual)
+            now = inner(residual, guess)
+            direction = guess + ratio(now, before) * direction
+            response = self.curvature(direction)
+            length = ratio(now, inner(direction, response))
+            return answer + length * direction, residual - length * response, direction, now
+
+        zero = jnp.zeros_like(force)
+        return jax.lax.fori_loop(0, iterations, iterate, (zero, force, zero, zero.sum()))[0]
+
+
+def linearised(space: Space, point: Point, power: Float[Array, ""]) -> Local:
     """`power` is the p of the p-norm that stands in for `linf`."""
-    models = {"l2": _l2, "linf": _p_norm, "perceptual": _perceptual}
-    return models[space.problem.threat.distance](space, shifts, power)
+    distance = space.problem.threat.distance
+    shifts, push = jax.linearize(space.shifts, point)
+    transpose = jax.linear_transpose(push, point)
+    model = {"l2": _l2, "linf": _p_norm, "perceptual": _perceptual}[distance](space, shifts, power)
+
+    def pull(force: Point) -> Point:
+        return space.tangent(transpose(force)[0])
+
+    def curvature(step: Point) -> Point:
+        response = pull(model.curvature(push(step)))
+        if not space.project:
+            return response
+        return response + DAMPING[distance] * space.tangent(mix(space.stiffness, step))
+
+    def inverse(force: Point) -> Point:
+        return space.tangent(model.inverse(space.apply_inverse(force)))
+
+    return Local(pull(model.slope), curvature, inverse, pull)
 
 
 def _l2(space: Space, shifts: Point, power: Array) -> Model:

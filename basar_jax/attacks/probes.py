@@ -1,87 +1,255 @@
-"""Random directions for `arc`: smooth in time, and likely to matter to a recogniser."""
+"""Where `arc` looks: the part that draws its random directions, and learns from their answers."""
 
-from typing import NamedTuple
+import abc
+import math
+from typing import Any, Generic, NamedTuple, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from basar_jax.attacks.base import normalised
-from basar_jax.attacks.space import Point, Space, inner
+from basar_jax.attacks import profile
+from basar_jax.attacks.profile import SLOTS, Profile, Shares
+from basar_jax.attacks.space import Point, Space, ratio
 from basar_kinematics.vectors import mix
 
-FREQUENCIES = 30  # the cosines over time; a fixed number keeps the cost linear in frames
-FALL = 1.7  # past the cut-off, amplitudes fall with this power of the frequency
-FADE = 0.4
-ECHOES, ECHO_WEIGHT = 2, 0.55
+Memory = TypeVar("Memory")
+
+AXIS_TWINS = 1 / 3  # the share of twins that compare the axes; the others, the spectrum's halves
+FADE = 0.93  # of the earlier answers' sum, at each pooling stage
+ECHO = 1.15  # the length of a probe's echo beside its fresh part, in a large batch
+SAME_ANSWER, OWN_SHARE = (
+    5.0,
+    0.25,
+)  # a peer's weight if it is taken for the same class; and one's own
 
 
-class Prior(NamedTuple):
-    """Where a victim's sensitivity is expected to lie.
+class Probes(eqx.Module, Generic[Memory]):
+    """A source of directions. Only `draw` must be written."""
+
+    def init(self, space: Space) -> Memory:
+        return ()  # type: ignore[return-value]
+
+    @abc.abstractmethod
+    def draw(
+        self, space: Space, memory: Memory, key: PRNGKeyArray, number: Int[Array, ""]
+    ) -> tuple[Point, Memory]:
+        """Probe `number` of a search, at any length. `key` is the same for the whole search."""
+
+    def hear(self, memory: Memory, signal: Float[Array, ""]) -> Memory:
+        """Take in how the last probe did: about ±1, or 0 if it was not tried."""
+        return memory
+
+    def lesson(self, space: Space, memory: Memory, centre: Point, label: Int[Array, ""]) -> Any:
+        """For a pooling stage. `centre` is the clip's change, which the victim takes for `label`."""
+        return ()
+
+    def learn(
+        self, space: Space, memory: Memory, own: Any, lessons: Any, begun: Bool[Array, "clips"]
+    ) -> Memory:
+        return memory
+
+    def findings(self, memory: Memory) -> dict[str, Array]:
+        return {}
+
+
+class WhiteProbes(Probes[tuple]):
+    """Every joint, frame and frequency alike, with nothing learnt."""
+
+    def draw(
+        self, space: Space, memory: tuple, key: PRNGKeyArray, number: Int[Array, ""]
+    ) -> tuple[Point, tuple]:
+        z = _signs(jax.random.fold_in(key, number), space.body.angles.directions.shape)
+        return space.tangent(mix(space.spread, z)), memory
+
+
+class Learnt(NamedTuple):
+    """What one clip knows of its victim.
 
     Attributes:
-        cosines: Over the clip's own frames, fading at both ends, which recognisers weigh less.
-        spread: From independent draws at the joints to the point that follows them.
+        shared: The batch's profile. `cutoff` and `cells` are this clip's own additions.
+        poses: A square root of the covariance of the changes of pose that the batch has found, and
+            `echo` the weight of their replay.
+        gains: `cells` for each frame, as amplitudes.
+        z: The last probe's signs. `recent` sums answer × z since the last pooling stage, and
+            `before` until then. `count` is the first one's variance.
+        kept: If the last probe was a twin, the evidence that its agreeing with the one before,
+            whose answer was `signal`, would give. `twins` sums that evidence.
+        history: The sum of the gains that were used: of each joint, slot, and frequency.
     """
 
-    cosines: Float[Array, "frequencies frames"]
-    spread: Float[Array, "joints joints"]
+    shared: Profile
+    cutoff: Float[Array, ""]
+    cells: Float[Array, "joints slots"]
+    poses: Float[Array, "coordinates coordinates"]
+    echo: Float[Array, ""]
+    slots: Int[Array, "frames"]
+    gains: Float[Array, "joints frames"]
+    z: Point
+    recent: Point
+    before: Point
+    count: Float[Array, ""]
+    signal: Float[Array, ""]
+    kept: Float[Array, "4"]
+    twins: Float[Array, "4"]
+    history: dict[str, Array]
 
 
-def make_prior(space: Space) -> Prior:
-    body = space.body
-    active = body.mask.any((1, 2))
-    time, k = (
-        (jnp.cumsum(active) - 0.5) / jnp.maximum(active.sum(), 1),
-        jnp.arange(FREQUENCIES)[:, None],
-    )
-    cosines = jnp.cos(jnp.pi * k * time) * jnp.where(k == 0, 1, 2**0.5) * (k < active.sum())
-    cosines *= active * (1 - FADE * jnp.cos(jnp.pi * time) ** 2)
-    return Prior(cosines, jnp.linalg.solve(space.metric, space.jacobian.T))
+class Lesson(NamedTuple):
+    evidence: Profile
+    cells: Float[Array, "joints slots"]
+    poses: Float[Array, "coordinates coordinates"]
+    label: Int[Array, ""]
 
 
-def draw_probe(
-    key: PRNGKeyArray,
-    space: Space,
-    prior: Prior,
-    centre: Point,
-    cutoff: Float[Array, ""],
-    twin: Bool[Array, ""],
-) -> tuple[Point, Float[Array, ""]]:
-    """A direction from the prior, plus echoes of `centre`: its poses, at other times.
+class LearntProbes(Probes[Learnt]):
+    """A guess at the gradient from the profile (see `profile.py`), plus an *echo*.
 
-    What fools a recogniser is mostly one change of pose with a changing strength, so the echoes
-    try the directions that are most likely to improve on what has been found.
-
-    A key's `twin` is its probe with the slower or the faster half reversed. The two are orthogonal,
-    so no query is lost, and they get the same answer if the half that they share matters more. The
-    second value says which half that is: 1 for the faster, -1 for the slower, and 0 for no twin.
+    What fools a recogniser is mostly a few changes of pose with changing strengths. So the echo
+    replays, with random strengths over time, those that this clip and the others have found.
     """
-    joints = centre.shape[1]
-    # Signs serve as well as Gaussians, and one random word gives all of a joint's.
-    words = jax.random.bits(key, (3 * joints + 2 * ECHOES + 1, 1), jnp.uint32)
-    words, shared = words[:-1], twin * (1 - 2 * (words[-1, 0] & 1).astype(jnp.float32))
-    signs = 1 - 2 * ((words >> jnp.arange(FREQUENCIES, dtype=jnp.uint32)) & 1).astype(jnp.float32)
-    amplitudes = prior.cosines.any(1) / (1 + (jnp.arange(FREQUENCIES) / cutoff) ** FALL)
-    # The word's spare bits share out the frequency that straddles the two halves.
-    side = _side_of_median(amplitudes**2, ((words >> FREQUENCIES) + 0.5) / 2 ** (32 - FREQUENCIES))
-    is_pick = np.isin(np.arange(len(words)), 3 * joints + np.arange(ECHOES))[:, None]
-    signs *= jnp.where((shared * side < 0) & ~is_pick, -amplitudes, amplitudes)
-    fresh = mix(prior.spread, signs[: 3 * joints].reshape(3, joints, -1))
-    pick, replay = signs[3 * joints :].reshape(2, ECHOES, -1)
-    echoes = centre @ (pick @ prior.cosines).T @ replay
 
-    def unit(spectrum: Array) -> Array:
-        spectrum = normalised(spectrum)
-        return spectrum / jnp.sqrt(inner(spectrum, space.apply_metric(spectrum)) + 1e-30)
+    def init(self, space: Space) -> Learnt:
+        origin = jnp.zeros_like(space.body.angles.directions)
+        _, joints, frames = origin.shape
+        sizes = {"joints": joints, "frames": SLOTS, "frequencies": SLOTS}
+        return Learnt(
+            shared=Profile.flat(joints),
+            cutoff=jnp.zeros(()),
+            cells=jnp.zeros((joints, SLOTS)),
+            poses=jnp.zeros((3 * joints, 3 * joints)),
+            echo=jnp.zeros(()),
+            slots=profile.slots_of(space.body),
+            gains=jnp.ones((joints, frames)),
+            z=origin,
+            recent=origin,
+            before=origin,
+            count=jnp.zeros(()),
+            signal=jnp.zeros(()),
+            kept=jnp.zeros(4),
+            twins=jnp.zeros(4),
+            history={name: jnp.zeros(size) for name, size in sizes.items()},
+        )
 
-    return space.tangent((unit(fresh) + ECHO_WEIGHT * unit(echoes)) @ prior.cosines), shared
+    def draw(
+        self, space: Space, memory: Learnt, key: PRNGKeyArray, number: Int[Array, ""]
+    ) -> tuple[Point, Learnt]:
+        shares, shape = _shares(space, memory), (2, *memory.z.shape)
+        signs_key, twin_key = jax.random.split(jax.random.fold_in(key, number // 2))
+        reversal, kept = _twin(twin_key, shares, shape)
+        twin = number % 2 == 1
+        z = _signs(signs_key, shape) * jnp.where(twin, reversal, 1)
+
+        fresh, replay = profile.over_time(z, shares) * jnp.sqrt(shares.frames)
+        axes, joints = jnp.sqrt(shares.axes)[:, None, None], jnp.sqrt(shares.joints)[:, None]
+        fresh = space.tangent(mix(space.spread, fresh * axes * joints * memory.gains))
+        echo = (memory.poses @ replay.reshape(len(memory.poses), -1)).reshape(fresh.shape)
+        # The poses have the axes' sizes in them already, and must take the reversal of an axis whole.
+        flipped = jnp.where(twin & (kept[3] == 0), reversal[0, :, :1, :1], 1)
+        echo = space.tangent(echo * jnp.sqrt(axes) * flipped)
+        probe = ratio(fresh, space.length(fresh)) + memory.echo * ratio(echo, space.length(echo))
+        return probe, memory._replace(z=z[0], kept=kept * twin)
+
+    def hear(self, memory: Learnt, signal: Float[Array, ""]) -> Learnt:
+        evidence = signal * memory.signal * memory.kept
+        cutoff = memory.cutoff + profile.OWN_CUTOFF_RATE * evidence[3]
+        return memory._replace(
+            cutoff=profile.within_cutoffs(cutoff, memory.shared.cutoff),
+            recent=memory.recent + signal * memory.z,
+            count=memory.count + signal**2,
+            signal=signal,
+            twins=memory.twins + evidence,
+        )
+
+    def lesson(self, space: Space, memory: Learnt, centre: Point, label: Int[Array, ""]) -> Lesson:
+        shares = _shares(space, memory)
+        settled = jnp.maximum(memory.count, 4) ** 2 / (
+            1 - FADE**2
+        )  # the variance once the earlier sum is full
+        cells = profile.agreement(memory.recent, memory.before, shares) * space.body.mask[..., 0].T
+        cells = ratio(cells, jnp.sqrt(settled))
+        frames = profile.excess(cells.T, shares.frames, shares.joints)
+        evidence = Profile(
+            axes=memory.twins[:3],
+            cutoff=memory.twins[3],
+            joints=profile.excess(cells, shares.joints, shares.frames),
+            slots=profile.by_slot(frames, memory.slots),
+        )
+        poses = ratio(centre, space.length(centre)).reshape(len(memory.poses), -1)
+        return Lesson(evidence, profile.by_slot(cells, memory.slots), poses @ poses.T, label)
+
+    def learn(
+        self,
+        space: Space,
+        memory: Learnt,
+        own: Lesson,
+        lessons: Lesson,
+        begun: Bool[Array, "clips"],
+    ) -> Learnt:
+        weights = begun * jnp.where(lessons.label == own.label, SAME_ANSWER, 1)
+        theirs = jnp.tensordot(ratio(weights, weights.sum()), lessons.poses, 1)
+        poses = (1 - OWN_SHARE) * theirs + OWN_SHARE * own.poses
+        poses = ratio(poses, jnp.trace(poses)) + 1e-5 * jnp.eye(len(poses))
+        cells = (1 - profile.FORGET) * memory.cells + profile.OWN_CELL_RATE * own.cells
+        return memory._replace(
+            shared=profile.pooled(memory.shared, lessons.evidence, begun),
+            cells=cells,
+            gains=jnp.exp(cells / 2)[:, memory.slots],
+            poses=jnp.nan_to_num(jnp.linalg.cholesky(poses)),
+            echo=ECHO * jnp.sqrt(begun.sum() / (begun.sum() + 2)),
+            recent=jnp.zeros_like(memory.recent),
+            before=FADE * memory.before + memory.recent,
+            count=jnp.zeros(()),
+            twins=jnp.zeros(4),
+            history=jax.tree.map(jnp.add, memory.history, _gains(space, memory)),
+        )
+
+    def findings(self, memory: Learnt) -> dict[str, Array]:
+        """The mean gains over the search, each scaled to a mean of 1."""
+        return {
+            f"profile_{name}": ratio(gains, jnp.mean(gains, where=gains > 0))
+            for name, gains in memory.history.items()
+        }
 
 
-def _side_of_median(
-    power: Float[Array, "frequencies"], within: Float[Array, "rows 1"]
-) -> Float[Array, "rows frequencies"]:
-    """Negative in the slower half of the power, at the share `within` of each frequency's own."""
-    slower = power @ np.triu(np.ones((len(power), len(power)), "f4"), 1)
-    return slower + within * power - power.sum() / 2
+def _shares(space: Space, memory: Learnt) -> Shares:
+    own = memory.shared._replace(cutoff=memory.shared.cutoff + memory.cutoff)
+    return profile.shares_of(own, space.body, memory.slots)
+
+
+def _gains(space: Space, memory: Learnt) -> dict[str, Array]:
+    """The present gains. Frames and frequencies are at `SLOTS` even steps through the clip's own."""
+    shares, active = _shares(space, memory), space.body.mask.any((1, 2))
+    cells = shares.joints[:, None] * shares.frames * memory.gains**2
+    cells, steps = ratio(cells, cells.sum()), jnp.linspace(0, 1, SLOTS)
+    place = jnp.rint(steps * (active.sum() - 1)).astype(int)
+    return {
+        "joints": cells.sum(1),
+        "frames": cells.sum(0)[jnp.searchsorted(jnp.cumsum(active), place + 1)],
+        "frequencies": shares.frequencies[jnp.rint(steps * (len(active) - 1)).astype(int)],
+    }
+
+
+def _signs(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    """They serve as well as Gaussians, and one random word gives 32."""
+    count = math.prod(shape)
+    words = jax.random.bits(key, (-(-count // 32), 1), jnp.uint32)
+    bits = (words >> jnp.arange(32, dtype=jnp.uint32)) & 1
+    return (1 - 2 * bits.astype(jnp.float32)).ravel()[:count].reshape(shape)
+
+
+def _twin(
+    key: PRNGKeyArray, shares: Shares, shape: tuple[int, ...]
+) -> tuple[Array, Float[Array, "4"]]:
+    """Which signs a twin reverses, and what its agreement would say of each axis and the cut-off."""
+    draws = jax.random.uniform(key, (5 + math.prod(shape[:-1]),), jnp.float32)
+    of_axes, signs = draws[0] < AXIS_TWINS, jnp.where(draws[1:5] < 0.5, -1.0, 1.0)
+    axes, keeps_fast = signs[:3] * (shares.axes > 0), signs[3]
+    # The frequency that straddles the median power is shared out among the rows.
+    within = draws[5:].reshape(*shape[:-1], 1)
+    side = jnp.cumsum(shares.frequencies) - within * shares.frequencies - 0.5
+    by_axis = jnp.stack([signs[:3], jnp.ones(3)])[..., None, None]
+    reversal = jnp.where(of_axes, by_axis, jnp.where(side * keeps_fast < 0, -1.0, 1.0))
+    excess = axes - shares.axes * axes.sum()
+    return reversal, jnp.append(excess * of_axes, keeps_fast * ~of_axes)

@@ -41,6 +41,9 @@ def perceptual_loss(
 class Smart(Transfer):
     """Steps until the surrogate is fooled, then asks the victim once.
 
+    A motion on the surrogate's own boundary seldom fools another model, so with a radius it goes on
+    to that distance.
+
     Attributes:
         surrogate: A differentiable function from motions to scores.
     """
@@ -55,22 +58,21 @@ class Smart(Transfer):
             standard = gradient * deviation * body.mask
             return standard / (jnp.sqrt(jnp.sum(standard**2, (1, 2), keepdims=True)) + 1e-18)
 
-        def step(state: tuple[Array, Motion, Array]) -> tuple[Array, Motion, Array]:
-            count, motion, _ = state
+        def step(state: tuple[Array, Motion, Array, Array]) -> tuple[Array, Motion, Array, Array]:
+            count, motion, _, _ = state
             answer = self._ask(problem, motion)
             assert answer.gradient is not None
             fooling, fooled = -answer.gradient, problem.goal.met(answer.label)
             seeming = jax.grad(perceptual_loss, 1)(body, motion, deviation)
             direction = CLASS_WEIGHT * per_frame(fooling) + (1 - CLASS_WEIGHT) * per_frame(seeming)
-            moves = body.mask & ~fooled & (count < self.steps)
-            return (
-                count + 1,
-                jnp.where(moves, motion - RATE * deviation * direction, motion),
-                fooled,
-            )
+            stepped = jnp.where(body.mask, motion - RATE * deviation * direction, motion)
+            # The referee's margin must still fit within the radius.
+            done = fooled & (problem.distance(stepped) >= 0.998 * problem.threat.radius)
+            done |= count >= self.steps
+            return count + 1, jnp.where(done, motion, stepped), fooled, done
 
-        first = jnp.int32(0), body.original, jnp.array(False)
-        _, motion, fooled = jax.lax.while_loop(lambda s: (s[0] <= self.steps) & ~s[2], step, first)
+        first = jnp.int32(0), body.original, jnp.array(False), jnp.array(False)
+        _, motion, fooled, _ = jax.lax.while_loop(lambda s: ~s[3], step, first)
         return Crafted(motion, fooled)
 
     def _ask(self, problem: Problem, motion: Motion) -> Answer:

@@ -28,7 +28,7 @@ class Space(eqx.Module):
 
     Attributes:
         reach: What one radian of each bone's turn amounts to in a point: its mean length.
-        jacobian: How far each joint moves for each coordinate, near the original.
+        spread: From a gradient at the joints to the point that follows it, near the original.
         stiffness: A quadratic cost on changing the bends, highest for those that vary least.
         metric: The inner product over joints: squared displacement, and stiffness. Without it,
             short bones wrap around and the search stalls. `inverse` is its inverse.
@@ -37,7 +37,7 @@ class Space(eqx.Module):
     problem: Problem
     project: bool = eqx.field(static=True)
     reach: Float[Array, "joints"]
-    jacobian: Float[Array, "joints joints"]
+    spread: Float[Array, "joints joints"]
     stiffness: Float[Array, "joints joints"]
     metric: Float[Array, "joints joints"]
     inverse: Float[Array, "joints joints"]
@@ -83,8 +83,8 @@ class Space(eqx.Module):
     def length(self, point: Point) -> Float[Array, ""]:
         return jnp.sqrt(jnp.maximum(inner(point, self.apply_metric(point)), 0))
 
-    def size_and_slope(self, point: Point) -> tuple[Float[Array, ""], Point]:
-        """A point's distance from the original, stiffness included, and half its square's gradient.
+    def slope(self, point: Point) -> Point:
+        """The gradient of half a point's squared l2 distance, stiffness included.
 
         The metric alone would miss that a folded limb is shorter, and let the search fold limbs
         for free.
@@ -97,8 +97,7 @@ class Space(eqx.Module):
             strain = STIFFNESS_IN_COST * inner(turned, mix(self.stiffness, turned))
             return (inner(moved, moved) + strain) / 2
 
-        value, slope = jax.value_and_grad(cost)(point)
-        return jnp.sqrt(2 * value), self.tangent(slope)
+        return self.tangent(jax.grad(cost)(point))
 
     def _move(self, point: Point) -> Point:
         return point * jnp.where(self.body.turns, 1 / self.reach[:, None], 1)
@@ -143,4 +142,5 @@ def make_space(problem: Problem) -> Space:
         stiffness = STIFFNESS * bends.T @ bends
         metric = jacobian.T @ jacobian + stiffness + 1e-3 * identity
         inverse = jnp.linalg.inv(metric)
-    return Space(problem, True, reach, jacobian, stiffness, metric, inverse)
+        spread = inverse @ jacobian.T
+    return Space(problem, True, reach, spread, stiffness, metric, inverse)

@@ -106,7 +106,7 @@ def attack_shard(
 def _columns(result: basar_jax.Result, manifold: Manifold) -> Columns:
     """A result under the names of `results.npz`."""
     columns = jax.tree.map(np.asarray, result._asdict())
-    columns |= columns.pop("metrics")._asdict()
+    columns |= columns.pop("metrics")._asdict() | columns.pop("findings")
     columns = {k: v for k, v in columns.items() if v is not None and k != "curve_queries"}
     columns["on_manifold"] = columns["on_manifold"] & columns["success"]
     if not manifold.layout.limited:
@@ -137,7 +137,7 @@ def _better_of(
     apart = {"curve": curve, "unsteady": was["unsteady"] | now["unsteady"]}
     apart["queries"] = np.where(active, now["queries"], was["queries"])
     joined = {
-        key: apart[key] if key in apart else np.where(better, column.T, was[key].T).T
+        key: apart[key] if key in apart else np.where(better, column.T, was.get(key, column).T).T
         for key, column in now.items()
     }
     settled = np.asarray(has_settled(curve, marks)) & (joined["distance"] > min(radius or [0]))

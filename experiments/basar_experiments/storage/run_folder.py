@@ -152,7 +152,7 @@ class RunFolder:
                 part = dict(_columns(file, record["budgets"][-1]))
             for key, rows in part.items():
                 if key not in columns:
-                    columns[key] = np.empty((clips, *rows.shape[1:]), rows.dtype)
+                    columns[key] = np.zeros((clips, *rows.shape[1:]), rows.dtype)
                 if rows.dtype.kind == "U":  # a later shard may have longer text
                     columns[key] = columns[key].astype(
                         np.result_type(columns[key], rows), copy=False
