@@ -8,6 +8,8 @@ import jax
 
 PARTS = (
     "strength",
+    "batches",
+    "rivals",
     "gradients",
     "conditions",
     "transfer",

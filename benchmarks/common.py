@@ -43,9 +43,7 @@ class Bench:
         """The attack as `basar attack` runs it."""
         x, y = self.data["positions"], self.data["labels"]
         keys = jax.random.wrap_key_data(draws(self.data["names"][rows], seed, "attack"))
-        pool, target = self.training, options.get("target")
-        pool = pool if target is None else pool[y[pool] == target]
-        options.setdefault("starts", (x[pool], y[pool]))
+        options.setdefault("starts", (x[self.training], y[self.training]))
         result = basar_jax.run(
             victim or self.victim,
             x[rows],
@@ -55,6 +53,15 @@ class Bench:
             **options,
         )
         return jax.block_until_ready(result)
+
+    def judged(self, target: int | None = None, **options: Any) -> dict[str, Any]:
+        """Attack the listed clips, and ask the judge."""
+        return self.verdict(self.run(self.listed, target=target, **options).adversarial, target)
+
+    @staticmethod
+    def figures(verdict: dict[str, Any]) -> list[str]:
+        scales = {"l": 1e3, "linf": 1e3, "delta_a": 1e6, "foot_slide": 1e6}
+        return [f"{verdict[key] * scale:.1f}" for key, scale in scales.items()]
 
     def verdict(self, adversarial: Any, target: int | None) -> dict[str, Any]:
         """The judge's figures for the listed clips."""

@@ -18,7 +18,6 @@ DISTANCES = (  # victim, distance, and whether results must be valid
     ("hdm05_gcn", "linf", True),
     ("hdm05_gcn", "perceptual", True),
 )
-SCALES = {"l": 1e3, "linf": 1e3, "delta_a": 1e6, "foot_slide": 1e6}
 
 
 def main(folder: Path) -> None:
@@ -34,8 +33,7 @@ def _hard(folder: Path) -> Iterator[list]:
     for name in HARD:
         bench, verdicts = load(folder, name), []
         for queries, target in ((200, None), (200, 0), (1000, None), (1000, 0)):
-            result = bench.run(bench.listed, method="whitebox", queries=queries, target=target)
-            verdicts.append(bench.verdict(result.adversarial, target))
+            verdicts.append(bench.judged(target, method="whitebox", queries=queries))
         valid = min(verdict["on_manifold"] for verdict in verdicts)
         yield [f"`{name}`", *(f"{v['l'] * 1e3:.3g}" for v in verdicts), f"{valid:.0%}"]
 
@@ -43,9 +41,8 @@ def _hard(folder: Path) -> Iterator[list]:
 def _distances(folder: Path) -> Iterator[list]:
     for name, distance, valid in DISTANCES:
         bench = load(folder, name)
-        result = bench.run(bench.listed, method=WhiteBox(project=valid), distance=distance)
-        verdict = bench.verdict(result.adversarial, None)
-        figures = (f"{verdict[key] * scale:.1f}" for key, scale in SCALES.items())
+        verdict = bench.judged(method=WhiteBox(project=valid), distance=distance)
+        figures = bench.figures(verdict)
         shares = (f"{verdict[key]:.0%}" for key in ("success", "on_manifold"))
         yield [f"`{name}`", f"`{distance}`" + ", free" * (not valid), *figures, *shares]
 

@@ -1,45 +1,40 @@
-"""How near each attack gets, by the benchmark's own judge."""
+"""How near `arc` and `scores` get, by the benchmark's own judge."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from basar_jax import GMW, Arc, Attack, Boundary, HopSkipJump, WhiteBox
-from benchmarks.common import EASY, load, table
+from benchmarks.common import EASY, HARD, load, table
 
-ROWS: tuple[tuple[str, Attack, int, int], ...] = (  # name, attack, queries, seeds
-    ("arc", Arc(), 500, 3),
-    ("arc", Arc(), 2000, 3),
-    ("arc --noproject", Arc(project=False), 2000, 1),
-    ("gmw", GMW(), 50, 1),
-    ("gmw", GMW(), 2000, 1),
-    ("gmw --noproject", GMW(project=False), 2000, 1),
-    ("boundary", Boundary(), 2000, 1),
-    ("hopskipjump", HopSkipJump(), 2000, 1),
-    ("whitebox", WhiteBox(), 1000, 1),
-)
-CELLS = [(name, target) for name in EASY for target in (None, 0)]
+SEEDS = 3
 
 
 def main(folder: Path) -> None:
-    columns = [f"`{name}`" if target is None else "→ class 0" for name, target in CELLS]
-    header = ["attack", "queries", "seeds", *columns, "success", "on the manifold"]
-    table("l × 1000, and in brackets delta_a × 10⁶", header, _rows(folder))
+    header = "victim", "`arc`, 250", "`arc`, 1,000", "`scores`, 1,000", "fooled and valid"
+    table(f"l × 1000, untargeted / to class 0, over {SEEDS} seeds", header, _rows(folder))
+    header = "attack", "distance", "l × 1000", "linf × 1000", "delta_a × 10⁶", "foot_slide × 10⁶"
+    table("hdm05_gcn, untargeted, 2,000 queries", (*header, "valid"), _distances(folder))
 
 
 def _rows(folder: Path) -> Iterator[list]:
-    for title, method, queries, seeds in ROWS:
-        cells, verdicts = [], []
-        for name, target in CELLS:
-            bench = load(folder, name)
-            results = (
-                bench.run(bench.listed, seed, method=method, queries=queries, target=target)
-                for seed in range(seeds)
-            )
-            own = [bench.verdict(result.adversarial, target) for result in results]
-            distance, acceleration = (np.mean([v[key] for v in own]) for key in ("l", "delta_a"))
-            cells.append(f"{distance * 1e3:.1f} ({acceleration * 1e6:.0f})")
-            verdicts += own
-        shares = (np.mean([v[key] for v in verdicts]) for key in ("success", "on_manifold"))
-        yield [f"`{title}`", queries, seeds, *cells, *(f"{share:.0%}" for share in shares)]
+    for name in HARD | EASY:
+        bench, cells, valid = load(folder, name), [], 1.0
+        for method, queries in (("arc", 250), ("arc", 1000), ("scores", 1000)):
+            means = []
+            for target in (None, 0) if method == "arc" else (None,) * (name in HARD):
+                verdicts = [
+                    bench.judged(seed=seed, method=method, queries=queries, target=target)
+                    for seed in range(SEEDS)
+                ]
+                means.append(np.exp(np.log([verdict["l"] for verdict in verdicts]).mean()))
+                valid = min(valid, *(verdict["on_manifold"] for verdict in verdicts))
+            cells.append(" / ".join(f"{mean * 1e3:.3g}" for mean in means))
+        yield [f"`{name}`", *cells, f"{valid:.0%}"]
+
+
+def _distances(folder: Path) -> Iterator[list]:
+    bench = load(folder, "hdm05_gcn")
+    for distance in ("l2", "linf", "perceptual"):
+        verdict = bench.judged(queries=2000, distance=distance)
+        yield ["`arc`", f"`{distance}`", *bench.figures(verdict), f"{verdict['on_manifold']:.0%}"]

@@ -71,6 +71,7 @@ class Learnt(NamedTuple):
         shared: The batch's profile. `cutoff` and `cells` are this clip's own additions.
         poses: A square root of the covariance of the changes of pose that the batch has found, and
             `echo` the weight of their replay.
+        pace: The share of the learning rates that is left.
         gains: `cells` for each frame, as amplitudes.
         z: The last probe's signs. `recent` sums answer × z since the last pooling stage, and
             `before` until then. `count` is the first one's variance.
@@ -84,6 +85,7 @@ class Learnt(NamedTuple):
     cells: Float[Array, "joints slots"]
     poses: Float[Array, "coordinates coordinates"]
     echo: Float[Array, ""]
+    pace: Float[Array, ""]
     slots: Int[Array, "frames"]
     gains: Float[Array, "joints frames"]
     z: Point
@@ -120,6 +122,7 @@ class LearntProbes(Probes[Learnt]):
             cells=jnp.zeros((joints, SLOTS)),
             poses=jnp.zeros((3 * joints, 3 * joints)),
             echo=jnp.zeros(()),
+            pace=jnp.ones(()),
             slots=profile.slots_of(space.body),
             gains=jnp.ones((joints, frames)),
             z=origin,
@@ -143,7 +146,7 @@ class LearntProbes(Probes[Learnt]):
 
         fresh, replay = profile.over_time(z, shares) * jnp.sqrt(shares.frames)
         axes, joints = jnp.sqrt(shares.axes)[:, None, None], jnp.sqrt(shares.joints)[:, None]
-        fresh = space.tangent(mix(space.spread, fresh * axes * joints * memory.gains))
+        fresh = space.nearest(mix(space.spread, fresh * axes * joints * memory.gains))
         echo = (memory.poses @ replay.reshape(len(memory.poses), -1)).reshape(fresh.shape)
         # The poses have the axes' sizes in them already, and must take the reversal of an axis whole.
         flipped = jnp.where(twin & (kept[3] == 0), reversal[0, :, :1, :1], 1)
@@ -153,12 +156,13 @@ class LearntProbes(Probes[Learnt]):
 
     def hear(self, memory: Learnt, signal: Float[Array, ""]) -> Learnt:
         evidence = signal * memory.signal * memory.kept
-        cutoff = memory.cutoff + profile.OWN_CUTOFF_RATE * evidence[3]
+        cutoff = memory.cutoff + memory.pace * profile.OWN_CUTOFF_RATE * evidence[3]
         return memory._replace(
             cutoff=profile.within_cutoffs(cutoff, memory.shared.cutoff),
             recent=memory.recent + signal * memory.z,
             count=memory.count + signal**2,
             signal=signal,
+            pace=1 / (1 / memory.pace + 1 / profile.SLOWING),
             twins=memory.twins + evidence,
         )
 
@@ -191,9 +195,11 @@ class LearntProbes(Probes[Learnt]):
         theirs = jnp.tensordot(ratio(weights, weights.sum()), lessons.poses, 1)
         poses = (1 - OWN_SHARE) * theirs + OWN_SHARE * own.poses
         poses = ratio(poses, jnp.trace(poses)) + 1e-5 * jnp.eye(len(poses))
-        cells = (1 - profile.FORGET) * memory.cells + profile.OWN_CELL_RATE * own.cells
+        cells = (
+            1 - profile.FORGET
+        ) * memory.cells + memory.pace * profile.OWN_CELL_RATE * own.cells
         return memory._replace(
-            shared=profile.pooled(memory.shared, lessons.evidence, begun),
+            shared=profile.pooled(memory.shared, lessons.evidence, begun, memory.pace),
             cells=cells,
             gains=jnp.exp(cells / 2)[:, memory.slots],
             poses=jnp.nan_to_num(jnp.linalg.cholesky(poses)),

@@ -14,12 +14,13 @@ from jaxtyping import Array, Float
 from basar_jax.problem import Problem
 from basar_jax.threat import Motion
 from basar_kinematics import Body, moves
-from basar_kinematics.vectors import mix, to_vectors, turn
+from basar_kinematics.vectors import dot, mix, to_vectors, turn
 
 Point = Float[Array, "3 joints frames"]
 
-STIFFNESS = 0.003  # times the square of a person's total bone length
+STIFFNESS = 0.002  # times the square of a person's total bone length
 STIFFNESS_IN_COST = 0.35  # stiffness mainly shapes the steps; less of it counts towards the size
+ITERATIONS = 6  # of `Space.nearest`
 LEAST_SPREAD = 0.3  # radians; no bend counts as stiffer than this
 
 
@@ -71,6 +72,31 @@ class Space(eqx.Module):
         if self.project:
             return moves.tangent(self.body, vectors)
         return vectors * to_vectors(self.body.mask, self.body.layout.dims)
+
+    def nearest(self, vectors: Point) -> Point:
+        """The point of this space that is nearest to `vectors` in the metric, roughly.
+
+        `tangent` just drops what would stretch a bone, and so drags along all that hangs from it.
+        Here the other bones make up for that, by conjugate gradients on each frame's multipliers.
+        """
+        if not self.project:
+            return self.tangent(vectors)
+        along, scale = (
+            self.body.angles.directions * self.body.turns,
+            jnp.diag(self.inverse)[:, None],
+        )
+
+        def iterate(_: Array, carry: tuple[Array, Array, Array]) -> tuple:
+            vectors, direction, before = carry
+            stretch = dot(along, vectors)
+            now = jnp.sum(stretch**2 / scale, 0)
+            direction = stretch / scale + ratio(now, before) * direction
+            response = mix(self.inverse, along * direction)
+            length = ratio(now, jnp.sum(direction * dot(along, response), 0))
+            return vectors - length * response, direction, now
+
+        first = vectors, jnp.zeros_like(vectors[0]), jnp.zeros_like(vectors[0, 0])
+        return self.tangent(jax.lax.fori_loop(0, ITERATIONS, iterate, first)[0])
 
     def apply_metric(self, point: Point) -> Point:
         """The metric times a point, so that `inner(a, apply_metric(b))` is their inner product."""
