@@ -42,7 +42,7 @@ class Probes(eqx.Module, Generic[Memory]):
         return memory
 
     def lesson(self, space: Space, memory: Memory, centre: Point, label: Int[Array, ""]) -> Any:
-        """For a pooling stage. `centre` is the clip's change, which the victim takes for `label`."""
+        """For a pooling stage. `centre` is the change so far, which is taken for `label`."""
         return ()
 
     def learn(
@@ -71,7 +71,6 @@ class Learnt(NamedTuple):
         shared: The batch's profile. `cutoff` and `cells` are this clip's own additions.
         poses: A square root of the covariance of the changes of pose that the batch has found, and
             `echo` the weight of their replay.
-        pace: The share of the learning rates that is left.
         gains: `cells` for each frame, as amplitudes.
         z: The last probe's signs. `recent` sums answer × z since the last pooling stage, and
             `before` until then. `count` is the first one's variance.
@@ -85,7 +84,6 @@ class Learnt(NamedTuple):
     cells: Float[Array, "joints slots"]
     poses: Float[Array, "coordinates coordinates"]
     echo: Float[Array, ""]
-    pace: Float[Array, ""]
     slots: Int[Array, "frames"]
     gains: Float[Array, "joints frames"]
     z: Point
@@ -122,7 +120,6 @@ class LearntProbes(Probes[Learnt]):
             cells=jnp.zeros((joints, SLOTS)),
             poses=jnp.zeros((3 * joints, 3 * joints)),
             echo=jnp.zeros(()),
-            pace=jnp.ones(()),
             slots=profile.slots_of(space.body),
             gains=jnp.ones((joints, frames)),
             z=origin,
@@ -146,23 +143,22 @@ class LearntProbes(Probes[Learnt]):
 
         fresh, replay = profile.over_time(z, shares) * jnp.sqrt(shares.frames)
         axes, joints = jnp.sqrt(shares.axes)[:, None, None], jnp.sqrt(shares.joints)[:, None]
-        fresh = space.nearest(mix(space.spread, fresh * axes * joints * memory.gains))
+        fresh = mix(space.spread, fresh * axes * joints * memory.gains)
         echo = (memory.poses @ replay.reshape(len(memory.poses), -1)).reshape(fresh.shape)
-        # The poses have the axes' sizes in them already, and must take the reversal of an axis whole.
+        # The poses mix the axes, so an axis is reversed afterwards. They have its size in part.
         flipped = jnp.where(twin & (kept[3] == 0), reversal[0, :, :1, :1], 1)
-        echo = space.tangent(echo * jnp.sqrt(axes) * flipped)
+        echo *= jnp.sqrt(axes) * flipped
         probe = ratio(fresh, space.length(fresh)) + memory.echo * ratio(echo, space.length(echo))
-        return probe, memory._replace(z=z[0], kept=kept * twin)
+        return space.nearest(probe), memory._replace(z=z[0], kept=kept * twin)
 
     def hear(self, memory: Learnt, signal: Float[Array, ""]) -> Learnt:
         evidence = signal * memory.signal * memory.kept
-        cutoff = memory.cutoff + memory.pace * profile.OWN_CUTOFF_RATE * evidence[3]
+        cutoff = memory.cutoff + profile.OWN_CUTOFF_RATE * evidence[3]
         return memory._replace(
             cutoff=profile.within_cutoffs(cutoff, memory.shared.cutoff),
             recent=memory.recent + signal * memory.z,
             count=memory.count + signal**2,
             signal=signal,
-            pace=1 / (1 / memory.pace + 1 / profile.SLOWING),
             twins=memory.twins + evidence,
         )
 
@@ -195,11 +191,9 @@ class LearntProbes(Probes[Learnt]):
         theirs = jnp.tensordot(ratio(weights, weights.sum()), lessons.poses, 1)
         poses = (1 - OWN_SHARE) * theirs + OWN_SHARE * own.poses
         poses = ratio(poses, jnp.trace(poses)) + 1e-5 * jnp.eye(len(poses))
-        cells = (
-            1 - profile.FORGET
-        ) * memory.cells + memory.pace * profile.OWN_CELL_RATE * own.cells
+        cells = (1 - profile.FORGET) * memory.cells + profile.OWN_CELL_RATE * own.cells
         return memory._replace(
-            shared=profile.pooled(memory.shared, lessons.evidence, begun, memory.pace),
+            shared=profile.pooled(memory.shared, lessons.evidence, begun),
             cells=cells,
             gains=jnp.exp(cells / 2)[:, memory.slots],
             poses=jnp.nan_to_num(jnp.linalg.cholesky(poses)),
@@ -225,7 +219,7 @@ def _shares(space: Space, memory: Learnt) -> Shares:
 
 
 def _gains(space: Space, memory: Learnt) -> dict[str, Array]:
-    """The present gains. Frames and frequencies are at `SLOTS` even steps through the clip's own."""
+    """The present gains. Frames and frequencies are at `SLOTS` even steps."""
     shares, active = _shares(space, memory), space.body.mask.any((1, 2))
     cells = shares.joints[:, None] * shares.frames * memory.gains**2
     cells, steps = ratio(cells, cells.sum()), jnp.linspace(0, 1, SLOTS)
@@ -248,7 +242,7 @@ def _signs(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
 def _twin(
     key: PRNGKeyArray, shares: Shares, shape: tuple[int, ...]
 ) -> tuple[Array, Float[Array, "4"]]:
-    """Which signs a twin reverses, and what its agreement would say of each axis and the cut-off."""
+    """The signs that a twin reverses, and its agreement's evidence on the axes and cut-off."""
     draws = jax.random.uniform(key, (5 + math.prod(shape[:-1]),), jnp.float32)
     of_axes, signs = draws[0] < AXIS_TWINS, jnp.where(draws[1:5] < 0.5, -1.0, 1.0)
     axes, keeps_fast = signs[:3] * (shares.axes > 0), signs[3]

@@ -30,7 +30,6 @@ from basar_kinematics import Body
 SLOTS = 64  # a clip's own frames share these, and its first and last have one each
 CUTOFF, LEAST_CUTOFF, MOST_CUTOFF, FALL = 3.0, 1.3, 60.0, 1.7  # in half-cycles per clip
 FORGET = 0.05  # at each pooling stage
-SLOWING = 300  # queries, after which the rates have halved: what is left to find is spread out
 CROWD = 16  # with more clips than this, more evidence means less noise and not longer steps
 DENSE_UP_TO = 320  # frames; below this, a matrix is faster than a Fourier transform
 
@@ -122,13 +121,11 @@ def by_slot(values: Float[Array, "*rows frames"], slots: Int[Array, "frames"]) -
     return jax.ops.segment_sum(values.T, slots, SLOTS).T / jnp.sqrt(jnp.maximum(counts, 1))
 
 
-def pooled(
-    profile: Profile, evidence: Profile, begun: Bool[Array, "clips"], pace: Float[Array, ""]
-) -> Profile:
+def pooled(profile: Profile, evidence: Profile, begun: Bool[Array, "clips"]) -> Profile:
     """The shared profile after all clips' evidence."""
     weights = begun / (1 + begun.sum() / CROWD)
 
     def update(theta: Array, each: Array, rate: float) -> Array:
-        return (1 - FORGET) * theta + pace * rate * jnp.tensordot(weights, each, 1)
+        return (1 - FORGET) * theta + rate * jnp.tensordot(weights, each, 1)
 
     return jax.tree.map(update, profile, evidence, RATES)

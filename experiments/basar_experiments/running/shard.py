@@ -14,7 +14,7 @@ from basar_experiments.running.experiment import Experiment
 from basar_jax.answers import NO_LABEL_CAUSE, VictimError
 from basar_jax.driver import Search
 from basar_jax.result import has_settled
-from basar_jax.rules import Rules, curve_queries
+from basar_jax.rules import DEFAULT_VOTES, Rules, curve_queries
 from basar_kinematics import Manifold
 
 Columns = dict[str, np.ndarray]
@@ -51,6 +51,8 @@ def attack_shard(
     if earlier is not None:
         active &= _cut_short(experiment, earlier)[own]
         seeds, spent = earlier.columns["adversarial"][own], earlier.columns["queries"][own]
+        if not active.any():
+            return earlier.columns | {"curve": _extended_curve(earlier, budget)}
 
     def check(search: Search) -> None:
         if (broken := np.asarray(search.ledgers.status) == basar_jax.Status.VICTIM_ERROR).any():
@@ -118,11 +120,18 @@ def _columns(result: basar_jax.Result, manifold: Manifold) -> Columns:
 def _cut_short(experiment: Experiment, earlier: Earlier) -> np.ndarray:
     """The clips that more queries could help: those whose search the budget ended."""
     was, settings = earlier.columns, experiment.settings
-    reserve = int(Rules(jnp.int32(earlier.budget), jnp.int32(max(settings.votes, 11))).reserve)
+    reserve = int(
+        Rules(jnp.int32(earlier.budget), jnp.int32(max(settings.votes, DEFAULT_VOTES))).reserve
+    )
     spent_all = was["queries"] >= earlier.budget - max(reserve, 10) - 2
     within = was["distance"] <= min(settings.radius or [0])
     skipped = (was["status"] == "misclassified") & np.isnan(was["distance"])  # by format 1
     return skipped | (spent_all & ~within & (not experiment.attack.transfers))
+
+
+def _extended_curve(earlier: Earlier, budget: int) -> np.ndarray:
+    before = np.searchsorted(curve_queries(earlier.budget), curve_queries(budget), "right") - 1
+    return earlier.columns["curve"][:, before]
 
 
 def _better_of(
@@ -131,8 +140,7 @@ def _better_of(
     """Each clip's nearer result, with the queries and the curve of both searches."""
     was, marks = earlier.columns, curve_queries(budget)
     better = active & ~(now["distance"] >= was["distance"]) & ~(was["success"] & ~now["success"])
-    before = np.searchsorted(curve_queries(earlier.budget), marks, "right") - 1
-    curve = np.where(before >= 0, was["curve"][:, before], np.inf)
+    curve = _extended_curve(earlier, budget)
     curve = np.where(better[:, None], np.minimum(curve, now["curve"]), curve).astype(np.float32)
     apart = {"curve": curve, "unsteady": was["unsteady"] | now["unsteady"]}
     apart["queries"] = np.where(active, now["queries"], was["queries"])

@@ -33,7 +33,7 @@ OWN_FILES = (
     "sweep.json",
     "shards",
 )
-ONCE = ("parents", "classes", "joints", "curve_queries", "up", "repeats")  # not for each clip
+ONCE = ("parents", "classes", "joints", "curve_queries", "up", "repeats", "split")  # of no shard
 Record = dict[str, Any]
 
 
