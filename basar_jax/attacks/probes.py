@@ -144,12 +144,14 @@ class LearntProbes(Probes[Learnt]):
         fresh, replay = profile.over_time(z, shares) * jnp.sqrt(shares.frames)
         axes, joints = jnp.sqrt(shares.axes)[:, None, None], jnp.sqrt(shares.joints)[:, None]
         fresh = mix(space.spread, fresh * axes * joints * memory.gains)
+        # A push on a joint may bend the bones around it, or carry its limb along. Pairs take turns.
+        fresh = jnp.where(number % 4 < 2, space.nearest(fresh), space.tangent(fresh))
         echo = (memory.poses @ replay.reshape(len(memory.poses), -1)).reshape(fresh.shape)
         # The poses mix the axes, so an axis is reversed afterwards. They have its size in part.
         flipped = jnp.where(twin & (kept[3] == 0), reversal[0, :, :1, :1], 1)
-        echo *= jnp.sqrt(axes) * flipped
+        echo = space.tangent(echo * jnp.sqrt(axes) * flipped)
         probe = ratio(fresh, space.length(fresh)) + memory.echo * ratio(echo, space.length(echo))
-        return space.nearest(probe), memory._replace(z=z[0], kept=kept * twin)
+        return probe, memory._replace(z=z[0], kept=kept * twin)
 
     def hear(self, memory: Learnt, signal: Float[Array, ""]) -> Learnt:
         evidence = signal * memory.signal * memory.kept
