@@ -203,20 +203,20 @@ def test_cgba_closes_in_on_the_known_optimum(target):
 
 
 def one_weak_spot(x):
-    """Only the height of joint 4 in the first frames counts, and 0.02 of it is enough."""
-    return np.stack([np.full(len(x), 0.02), (x - X[0])[:, :2, 4, 1].mean(1)], 1)
+    """Only the depth of a wrist, joint 7, in the first frames counts, and 0.02 of it is enough."""
+    return np.stack([np.full(len(x), 0.02), (x - X[0])[:, :2, 7, 2].mean(1)], 1)
 
 
 def test_arc_learns_where_its_victim_is_weak_and_scores_do_no_worse_at_any_scale():
     rows, labels = toy.CLIPS[[0] * 4], np.zeros(4, int)
-    starts = toy.X[toy.TRAIN] * 0.5 + X[0] * 0.5 + np.float32([0, 0.3, 0]), np.ones(36, int)
+    starts = toy.X[toy.TRAIN] * 0.5 + X[0] * 0.5 + np.float32([0, 0, 0.3]), np.ones(36, int)
 
     def distance(method, function=one_weak_spot):
         result = toy.run(basar_jax.host_victim(function), method, rows, labels, starts=starts)
         return np.exp(np.log(result.distance).mean()), result.findings
 
     learnt, findings = distance(Arc())
-    assert findings["profile_joints"].mean(0).argmax() == 4
+    assert findings["profile_joints"].mean(0).argmax() == 7
     assert findings["profile_frames"].mean(0).argmax() < 12  # of 64 steps
     assert learnt < 0.7 * distance(Arc(probes=basar_jax.WhiteProbes()))[0]
     for function in (

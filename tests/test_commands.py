@@ -54,7 +54,7 @@ def test_a_run_compiles_once_however_many_steps_and_batches(basar, files, tmp_pa
         "--limit=11",
         "--attack=gmw",
         "--noproject",
-        "--queries=201",
+        "--batch=5",
         f"--out={tmp_path}",
     )
     assert len(np.load(tmp_path / "results.npz")["names"]) == 11
@@ -69,6 +69,7 @@ def test_a_clips_result_follows_its_name_and_the_seed(basar, files, tmp_path):
             f"--out={tmp_path / name}",
             "--target=random",
             "--attack=gmw",
+            "--noproject",
             *flags,
         )
         results = np.load(tmp_path / name / "results.npz")

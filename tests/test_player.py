@@ -1,9 +1,9 @@
 """What a browser draws and keeps: the report's player, and a participant's page."""
 
-import base64
 import json
 import re
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -40,16 +40,14 @@ PLAYER = """{% extends "base.html" %}{% block body %}
 {% endblock %}"""
 
 
-class Results(dict):
-    path = "results.npz"
-
-
 def scene_of(x, dims=3, **data):
     """The scene of the first clip of a run whose joints of zeros are frozen."""
     x = np.float32(x)
     mask = x.any(-1, keepdims=True) & (np.arange(x.shape[-1]) < dims)
     run = SimpleNamespace(
-        folder=SimpleNamespace(results=Results(original=x, adversarial=x, mask=mask)),
+        folder=SimpleNamespace(
+            path=Path(), results={"original": x, "adversarial": x, "mask": mask}
+        ),
         record={"data": {"dims": dims, "fps": None} | data},
         columns={"parents": toy.DATA.skeleton.parents, "names": range(len(x))},
     )
@@ -135,8 +133,9 @@ def test_long_names_stay_distinct_in_a_legend(page):
     stem = "stgcn_ntu60_xsub_joint_{}_finetuned_with_label_smoothing{}"
     names = [stem.format(*parts) for parts in (("lr0.1", ""), ("lr0.01", ""), ("lr0.1", " (2)"))]
     curve = np.arange(3), np.arange(3)
-    address = charts.progress({(name, "arc"): curve for name in names})
-    page.set_content(base64.b64decode(address.partition(",")[2]).decode())
+    page.set_content(
+        charts.progress({(name, "arc"): curve for name in names}, names, "l").image().decode()
+    )
     labels = page.locator("text", has_text="stgcn")
     texts = labels.all_text_contents()
     assert ["lr0.1" in texts[0], "lr0.01" in texts[1], texts[2].endswith("(2)")] == [True] * 3

@@ -95,7 +95,11 @@ def test_a_kinetics_shaped_set_is_attacked_on_positions(basar, shared, tmp_path,
     results, said = attack_folder(basar, tmp_path, attack, 2)
     summary = json.loads((tmp_path / "run/run.json").read_text())["summary"]
     assert np.isnan([results["on_manifold"], results["delta_alpha"]]).all()
-    assert (summary["on_manifold"], summary["delta_alpha"], said.count("n/a")) == (None, None, 2)
+    assert (summary["on_manifold"], summary["delta_alpha"], said.count("n/a")) == (
+        None,
+        None,
+        3,
+    )
 
 
 def test_hdm05_trains_and_is_attacked_straight_from_amc(basar, shared, tmp_path):

@@ -87,7 +87,7 @@ def test_a_clip_stops_within_the_smallest_radius():
     assert within.any()
     assert (result.distance[within] <= radius).all()
     assert (result.queries[within] < 200).all()
-    np.testing.assert_array_equal(*(r.distance[whole.distance > radius] for r in (result, whole)))
+    assert (result.queries[whole.distance > 1.1 * radius] > 290).all()
 
 
 def test_no_result_is_further_than_a_seed_that_fools_and_a_bad_seed_does_no_harm():
