@@ -15,10 +15,11 @@ from basar_experiments.messages.errors import EXPECTED, describe
 from basar_experiments.messages.terminal import escape_unencodable, warn
 
 COMMANDS = {
-    "demo": "make some motion, train a small recogniser and attack it",
+    "demo": "make some motion, train two small recognisers and assess them",
+    "assess": "say how robust recognisers are, by one fixed protocol",
     "attack": "attack a recogniser on a data set",
     "sweep": "attack every combination of data, victims, attacks, targets and seeds",
-    "report": "write the report on a run or a sweep",
+    "report": "write the report on runs, or merge assessments into one ranking",
     "train": "train a recogniser",
     "convert": "convert a data set, or a run's results, to another format",
     "study": "build perceptual studies from finished runs, and score the answers",

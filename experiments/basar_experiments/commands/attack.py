@@ -14,6 +14,7 @@ from basar_experiments.report import write_report
 from basar_experiments.running import runner
 from basar_experiments.running.experiment import Experiment
 from basar_experiments.running.settings import Options, Settings
+from basar_experiments.running.share import do_share
 from basar_experiments.running.sources import forget, load_experiment
 from basar_experiments.storage.run_folder import RunFolder
 
@@ -56,24 +57,4 @@ def carry_out(experiment: Experiment, folder: RunFolder, options: Options, cell:
             + (f", going on from {smaller[-1]:,}" if smaller else "")
             + (f"; {sum(done)} of {len(done)} shards were done before" if any(done) else "")
         )
-    part, parts = options.share
-    waiting = [s for s in range(len(done)) if (cell + s) % parts == part and not done[s]]
-    if waiting:
-        _attack_shards(experiment, folder, waiting)
-    return runner.finish(experiment, folder)
-
-
-def _attack_shards(experiment: Experiment, folder: RunFolder, shards: list[int]) -> None:
-    left = {shard: len(experiment.places(shard)) * experiment.settings.queries for shard in shards}
-    total = sum(left.values())
-    with terminal.progress_bar(experiment.settings.attack, total) as update:
-
-        def progress(queries: int) -> None:
-            update(total - sum(left.values()) + queries)
-
-        # First whatever no other process is busy with; then wait for the rest.
-        for wait in (False, True):
-            for shard in list(left):
-                if runner.attack_shard(experiment, folder, shard, wait, progress):
-                    del left[shard]
-        progress(0)
+    return do_share(experiment, folder, options.share, cell, experiment.settings.attack)

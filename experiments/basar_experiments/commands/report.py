@@ -1,13 +1,18 @@
 """basar report DIR
 
-Writes report.html, one page that works offline, for a run, a sweep, or any folder of runs."""
+Writes report.html, one page that works offline, for a run, a sweep, or any folder of runs.
+Assessments under DIR are merged into one ranking."""
 
 from pathlib import Path
 
 from absl import flags
 
+from basar_experiments.assessing import merging, page
+from basar_experiments.commands.telling import show_assessment
 from basar_experiments.messages import terminal
 from basar_experiments.report import write_gif, write_report
+from basar_experiments.report.runs import holds_runs
+from basar_experiments.storage.run_folder import ASSESSMENT
 
 POSITIONAL = ("DIR",)
 
@@ -24,5 +29,18 @@ def define(values: flags.FlagValues) -> None:
 def main(values: flags.FlagValues, folder: str) -> None:
     if values.gif is not None:
         terminal.say(f"GIF: {write_gif(Path(folder), values.gif)}")
-    else:
-        terminal.say(f"Report: {write_report(Path(folder))}")
+        return
+    path = Path(folder)
+    assessment, left_out = merging.merged(path)
+    runs = holds_runs(path, assessed=False)
+    if left_out and not (assessment or runs):
+        raise ValueError(f"{'; '.join(left_out)}: the same basar assess command goes on")
+    for reason in left_out:
+        terminal.warn(reason, "left out")
+    if assessment:
+        show_assessment(assessment)
+        # Where there are other runs too, the folder's own page is theirs.
+        home = path / "ranking" if runs and not (path / ASSESSMENT).exists() else path
+        terminal.say(f"Report: {page.write_report(assessment, home, left_out)}")
+    if not assessment or home != path:
+        terminal.say(f"Report: {write_report(path)}")

@@ -76,11 +76,7 @@ def cells(values: flags.FlagValues) -> list[Settings]:
     """The settings for each combination of the repeated flags."""
     data_flags.require(values, "data", "victim", "out")
     given: dict[str, Any] = {name: values[name].value for name in COMMON}
-    if values.clips is not None:
-        given["clips"] = tuple(name for name in values.clips if name)
-        if not given["clips"] or values.limit is not None:
-            raise flags.Error("--clips needs at least one name, and cannot go with --limit")
-    given["radius"] = radii(values.radius)
+    given |= {"clips": clips(values), "radius": radii(values.radius)}
     given["target"] = [None if target == "none" else target for target in values.target or [None]]
     given["surrogate"] = values.surrogate or [None]
     kinds = {name: find_attack(name).kind for name in values.attack}
@@ -121,6 +117,26 @@ def options(values: flags.FlagValues) -> Options:
         chunk=values.chunk,
         share=(int(part), int(parts)),
     )
+
+
+def clips(values: flags.FlagValues) -> tuple[str, ...] | None:
+    if values.clips is None:
+        return None
+    if not any(values.clips) or values.limit is not None:
+        raise flags.Error("--clips needs at least one name, and cannot go with --limit")
+    return tuple(name for name in values.clips if name)
+
+
+def define_ray(values: flags.FlagValues) -> None:
+    flags.DEFINE_string(
+        "ray", None, "Run on Ray: local, or a cluster's address.", flag_values=values
+    )
+
+
+def ray(values: flags.FlagValues) -> str | None:
+    if values.ray and values.shard:
+        raise flags.Error("--ray shares out the work itself, so it cannot go with --shard")
+    return values.ray
 
 
 def radii(words: list[str] | None) -> tuple[float, ...] | None:

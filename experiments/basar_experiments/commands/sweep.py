@@ -35,25 +35,22 @@ COLUMNS = {
 def define(values: flags.FlagValues) -> None:
     run_flags.define(values)
     flags.DEFINE_bool("dry_run", False, "Only list the cells and their cost.", flag_values=values)
-    flags.DEFINE_string(
-        "ray", None, "Run on Ray: local, or a cluster's address.", flag_values=values
-    )
+    run_flags.define_ray(values)
 
 
 def main(values: flags.FlagValues) -> int:
     forget()
     settings, options, out = run_flags.cells(values), run_flags.options(values), Path(values.out)
-    if values.ray and values.shard:
-        raise flags.Error("--ray shares out the work itself, so it cannot go with --shard")
+    ray = run_flags.ray(values)
     names = sweep_folder.cell_names(settings)
     cells = [(cell, RunFolder(out / name)) for cell, name in zip(settings, names, strict=True)]
     if values.dry_run:
         _list(cells)
         return 0
     sweep_folder.claim(out, run_flags.shared(values), names)
-    errors = cluster.carry_out(values.ray, cells, options) if values.ray else _here(cells, options)
+    errors = cluster.carry_out(ray, cells, options) if ray else _here(cells, options)
 
-    _show(cells, errors, values.ray is not None)
+    _show(cells, errors, ray is not None)
     if any(folder.has_results for _, folder in cells):
         terminal.say(f"Report: {write_report(out)}")
     for number, error in sorted(errors.items()):

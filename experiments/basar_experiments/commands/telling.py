@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from basar_experiments.assessing.assessment import Assessment
 from basar_experiments.messages import terminal
 from basar_experiments.report import attempts, statistics
 from basar_experiments.report.cautions import NEAR_CHANCE, cautions
@@ -32,6 +33,30 @@ def show_summary(record: dict[str, Any], results: Mapping[str, np.ndarray]) -> N
     rows = attempts.of_results(record, results)
     terminal.table(("", "value"), list(_rows(record, summary, rows)))
     show_cautions(rows)
+
+
+def show_assessment(assessment: Assessment) -> None:
+    header, *rows = assessment.table()
+    terminal.say(f"Median {assessment.run.record['threat']['distance']} distance to fool:")
+    terminal.table(header, rows)
+    terminal.say(
+        f"Robust accuracy at {'a distance' if assessment.radii else 'a share of body size'}:"
+    )
+    robust = [
+        [
+            v.name,
+            *(
+                span([e.mean for e in ends], "{:.1%}".format)
+                for ends in assessment.robust(v.best())
+            ),
+        ]
+        for v in assessment.ranked
+    ]
+    terminal.table(("victim", *assessment.radius_names), robust)
+    for code, text in assessment.warnings().items():
+        terminal.warn(f"{code}: {text}")
+    for sentence in assessment.headline():
+        terminal.say(f"Verdict: {sentence}")
 
 
 def show_cautions(rows: attempts.Attempts, prefix: str = "") -> None:

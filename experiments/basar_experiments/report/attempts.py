@@ -50,7 +50,7 @@ def of_results(record: Mapping[str, Any], results: Mapping[str, np.ndarray]) -> 
         "row": np.arange(len(names)),
     }
     table = {key: results[key] for key in RESULTS} | _spread(facts, len(names))
-    return take(table, table["status"] != "already_target")
+    return take(table, ~np.isin(table["status"], ("already_target", "skipped")))
 
 
 def of_runs(runs: Sequence[Run]) -> Attempts:

@@ -24,6 +24,7 @@ from basar_experiments.storage.files import replacing
 STYLE: Any = {
     "text.parse_math": False,  # names are text, dollar signs and all
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "svg.hashsalt": "basar",
     "font.size": 9,
     "axes.spines.top": False,
@@ -31,7 +32,7 @@ STYLE: Any = {
     "legend.frameon": False,
 }
 UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
-MOST_TICKS = 30
+MOST_TICKS, PROFILE_JOINTS = 30, 10
 LEGEND_WIDTH = 80  # characters across a chart; an entry's line takes as much room as 8
 LINE_STYLES: list[dict[str, Any]] = [
     {"marker": marker, "markersize": 3, "linestyle": line}
@@ -173,6 +174,54 @@ def joints(axes: Axes, shifts: np.ndarray, names: Sequence[str]) -> None:
     axes.barh(np.arange(len(order)), shifts[order])
     axes.set_yticks(np.arange(len(order)), short_names(names[joint] for joint in order), fontsize=7)
     axes.set(xlabel="mean shift, in the data's unit", ylim=(len(order) - 0.5, -0.5))
+
+
+@chart
+def profile(
+    axes: Axes,
+    by_joint: np.ndarray,
+    by_frame: np.ndarray,
+    by_frequency: np.ndarray,
+    names: Sequence[str],
+) -> None:
+    """The learnt gains in three panels. They are placed by hand, which halves the drawing time."""
+    figure: Any = axes.figure
+    figure.set_layout_engine("none")
+    figure.set_size_inches(10.4, 2.6)
+    order = np.argsort(-by_joint)[:PROFILE_JOINTS]
+    axes.set_position((0.13, 0.18, 0.23, 0.78))
+    axes.barh(np.arange(len(order)), by_joint[order])
+    axes.set_yticks(np.arange(len(order)), short_names((names[j] for j in order), 18), fontsize=7)
+    axes.set(xlabel="gain of the most sensitive joints", ylim=(len(order) - 0.5, -0.5))
+    axes.locator_params("x", nbins=4)
+    panels = (
+        (0.43, by_frame, "frame", ["first", "last"]),
+        (0.74, by_frequency, "frequency", ["0", "highest"]),
+    )
+    for left, gains, title, ends in panels:
+        panel = figure.add_axes((left, 0.18, 0.23, 0.78))
+        panel.plot(np.linspace(0, 1, len(gains)), gains)
+        panel.set_xticks([0, 1], ends)
+        panel.set(xlabel=title, ylabel="gain", ylim=(0, 1.1 * max(gains.max(), 1)))
+        panel.locator_params("y", nbins=4)
+
+
+@chart
+def by_class(axes: Axes, medians: Mapping[str, np.ndarray], classes: Sequence[str]) -> None:
+    """Each victim's median distance in each class, with the weakest class at the top."""
+    order = np.argsort(np.fmin.reduce(list(medians.values())))
+    figure: Any = axes.figure
+    figure.set_size_inches(5.2, max(3.6, 1.2 + 0.13 * len(order)))
+    dots = [
+        axes.plot(own[order], np.arange(len(order)), style["marker"], fillstyle="none")[0]
+        for own, style in zip(medians.values(), itertools.cycle(LINE_STYLES))
+    ]
+    axes.set_yticks(np.arange(len(order)), short_names(classes[c] for c in order), fontsize=7)
+    axes.set(xlabel="median distance, in the data's unit", ylim=(len(order) - 0.5, -0.5))
+    axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
+    axes.locator_params("x", nbins=5)
+    axes.grid(axis="y", color="0.92")
+    figure.legend(dots, short_names(medians, 20), loc="outside upper center", ncols=3, fontsize=8)
 
 
 def class_name(classes: Sequence[str] | np.ndarray, number: int) -> str:

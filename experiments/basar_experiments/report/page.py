@@ -1,6 +1,6 @@
 """Put the report together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from basar_experiments.report import attempts, charts, tables
 from basar_experiments.report.cautions import still_falling
 from basar_experiments.report.runs import Run, find_runs, grouped, require_runs
 from basar_experiments.report.scenes import MOST_FRAMES, Scene, for_player, scenes_of
-from basar_experiments.report.sections import Section, figures, sections_of
+from basar_experiments.report.sections import figures, sections_of
 from basar_experiments.running.summary import show
 from basar_experiments.storage.files import write_text
 from basar_experiments.storage.run_folder import RunFolder
@@ -28,6 +28,7 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.globals |= {
     "show": show,
+    "meanings": tables.MEANINGS,
     "span": tables.span,
     "percent": tables.percent,
     "robust_range": tables.robust_range,
@@ -37,10 +38,10 @@ TEMPLATES.globals |= {
 
 def write_report(folder: Path) -> Path:
     """Write `report.html`, with `table.csv`, `table.tex` and `clips.csv` beside it."""
-    require_runs(folder)
-    _refuse_foreign_files(folder)
+    require_runs(folder, assessed=False)
+    refuse_foreign_files(folder, ("report.html", "table.csv", "table.tex", "clips.csv"))
     with RunFolder(folder).lock():  # so that the last of several processes writes last
-        runs, unfinished = find_runs(folder)
+        runs, unfinished = find_runs(folder, assessed=False)
         table = attempts.of_runs(runs)
         sections, rows = list(sections_of(runs, table)), tables.paper_table(table)
         questions = [figures(runs, section) for section in sections]
@@ -58,12 +59,13 @@ def write_report(folder: Path) -> Path:
             headings=tables.HEADINGS,
             labels=tables.varying(rows),
             notes=tables.notes(rows),
-            downloads={
-                name: charts.data_address("text/plain;charset=utf-8", text.encode())
-                for name, text in saved.items()
-            },
+            downloads=tables.downloads(saved),
             dropped={run.data: run.record["data"]["dropped"] for run in runs},
-            clips=_player(runs, sections),
+            clips=player(
+                (f"{victim} on {section.title}", runs, best)
+                for section in sections
+                for victim, best in section.bests.items()
+            ),
             listed=LISTED,
         )
         answers = (answer for question in questions for answer in question["answers"].values())
@@ -74,27 +76,30 @@ def write_report(folder: Path) -> Path:
     return folder / "report.html"
 
 
-def _refuse_foreign_files(folder: Path) -> None:
+def refuse_foreign_files(folder: Path, names: Iterable[str]) -> None:
     """Any folder of runs may get a report, but not in place of a user's own files."""
     page = folder / "report.html"
     ours = page.is_file() and b"<title>Robustness report" in page.read_bytes()[:1000]
-    if not (ours or (folder / "run.json").exists() or (folder / "sweep.json").exists()):
-        for name in ("report.html", "table.csv", "table.tex", "clips.csv"):
+    if not (ours or any((folder / own).exists() for own in ("run.json", "sweep.json"))):
+        for name in names:
             if (folder / name).exists():
                 raise ValueError(f"{folder / name} was not written by basar: move it first")
 
 
-def _player(runs: Sequence[Run], sections: Sequence[Section]) -> list[dict[str, Any]]:
-    """Fooled clips from the nearest to the furthest, evenly spaced if there is no room for all."""
+def player(bests: Iterable[tuple[str, Sequence[Run], attempts.Attempts]]) -> list[dict[str, Any]]:
+    """Fooled clips from the nearest to the furthest, evenly spaced if there is no room for all.
+
+    Each group of clips is given by its title, its runs, and a victim's best rows of those.
+    """
     groups = [
-        (section, victim, attempts.take(best, best["success"]))
-        for section in sections
-        for victim, best in section.bests.items()
+        (title, runs, attempts.take(best, best["success"]))
+        for title, runs, best in bests
         if best["success"].any()
     ][:PLAYER_CLIPS]
     clips = []
-    for section, victim, fooled in groups:
-        each = 2 * MOST_FRAMES * len(section.run.columns["parents"]) * 3 * 2 * 4 / 3
+    for title, runs, fooled in groups:
+        columns = runs[fooled["run"][0]].columns
+        each = 2 * MOST_FRAMES * len(columns["parents"]) * 3 * 2 * 4 / 3
         room = max(1, int(min(PLAYER_CLIPS, PLAYER_BYTES / each) / len(groups)))
         order = np.argsort(fooled["distance"])
         chosen = order[np.unique(np.linspace(0, len(order) - 1, room).round().astype(int))]
@@ -106,11 +111,11 @@ def _player(runs: Sequence[Run], sections: Sequence[Section]) -> list[dict[str, 
             about = {
                 "name": str(fooled["names"][case]),
                 "classes": [
-                    charts.class_name(section.run.columns["classes"], fooled[key][case])
+                    charts.class_name(columns["classes"], fooled[key][case])
                     for key in ("label", "adversarial_label")
                 ],
                 "shift": show("distance", fooled["distance"][case]),
-                "group": f"{victim} on {section.title}",
+                "group": title,
                 "attack": fooled["attack"][case],
             }
             clips.append(for_player(shown[case]) | about)

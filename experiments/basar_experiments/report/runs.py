@@ -14,7 +14,7 @@ from basar_experiments.running.attack_settings import short_name
 from basar_experiments.running.settings import COMMON, Settings
 from basar_experiments.running.vetting import Signature
 from basar_experiments.storage.files import read_json
-from basar_experiments.storage.run_folder import FORMAT_VERSION, RunFolder
+from basar_experiments.storage.run_folder import ASSESSMENT_PLAN, FORMAT_VERSION, SEEDS, RunFolder
 from basar_experiments.storage.sweep_folder import listed_cells, victim_name
 
 Key = TypeVar("Key", bound=Hashable)
@@ -63,23 +63,36 @@ class Run:
             return np.array(_numbers(read_json(file)), float)
 
 
-def require_runs(folder: Path) -> None:
-    if not any(folder.rglob("run.json")):
+def holds_runs(folder: Path, assessed: bool = True) -> bool:
+    """Whether any run under a folder has results. Those of assessments count only if `assessed`."""
+    return any((path / "run.json").exists() for path in _begun(folder, assessed))
+
+
+def require_runs(folder: Path, assessed: bool = True) -> None:
+    if not holds_runs(folder, assessed):
         cause = "it holds no finished run" if folder.is_dir() else "there is no such folder"
         raise ValueError(f"{folder}: {cause}")
 
 
-def find_runs(folder: Path) -> tuple[list[Run], list[str]]:
-    """The runs that have results, at any depth, and the names of those that have none yet."""
-    require_runs(folder)
+def _begun(folder: Path, assessed: bool) -> set[Path]:
     begun = {file.parent for name in ("plan.json", "run.json") for file in folder.rglob(name)}
+    apart = set() if assessed else {file.parent for file in folder.rglob(ASSESSMENT_PLAN)}
+    # A replay starts from another victim's results, so it is no attack with the access it names.
+    begun = {path for path in begun if path == folder or not (path / SEEDS).exists()}
+    return {path for path in begun if apart.isdisjoint(path.parents)}
+
+
+def find_runs(folder: Path, assessed: bool = True) -> tuple[list[Run], list[str]]:
+    """The runs that have results, at any depth, and the names of those that have none yet."""
+    require_runs(folder, assessed)
+    begun = _begun(folder, assessed)
     listed = {
         file.parent / name
         for file in folder.rglob("sweep.json")
         for name in listed_cells(file.parent)
     }
     every = [RunFolder(path) for path in sorted(begun | listed)]
-    runs = named([_read(run) for run in every if run.has_results])
+    runs = named([read_run(run) for run in every if run.has_results])
     runs.sort(
         key=lambda run: (
             run.data,
@@ -93,7 +106,7 @@ def find_runs(folder: Path) -> tuple[list[Run], list[str]]:
     return runs, [str(run.path.relative_to(folder)) for run in every if not run.has_results]
 
 
-def _read(folder: RunFolder) -> Run:
+def read_run(folder: RunFolder) -> Run:
     record, results = folder.finished_record() or {}, folder.results
     with naming(folder.path / "results.npz"):
         return Run(folder, record, {key: results[key] for key in results if key not in MOTIONS})
@@ -171,9 +184,12 @@ def _threat_name(run: Run) -> str:
 
 
 def _same_limits(a: Run, b: Run) -> bool:
-    return a.data != b.data or (
-        a.limits.shape == b.limits.shape
-        and np.allclose(a.limits, b.limits, atol=LIMITS_ROUNDING, equal_nan=True)
+    return a.data != b.data or limits_agree(a, b)
+
+
+def limits_agree(a: Run, b: Run) -> bool:
+    return a.limits.shape == b.limits.shape and np.allclose(
+        a.limits, b.limits, atol=LIMITS_ROUNDING, equal_nan=True
     )
 
 

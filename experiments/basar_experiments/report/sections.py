@@ -11,6 +11,8 @@ from basar_experiments.report.attempts import QUESTION, Attempts
 from basar_experiments.report.cautions import cautions
 from basar_experiments.report.runs import Run
 
+PROFILE = ("profile_joints", "profile_frames", "profile_frequencies")
+
 
 class Section(NamedTuple):
     """Victims on equal terms.
@@ -91,6 +93,7 @@ def _answer(runs: Sequence[Run], section: Section, victim: str) -> dict[str, Any
         "own_median": statistics.quantile(attempts.best(every)),
         "wins": Counter(fooled["attack"].tolist()).most_common(),
         "rows": clip_rows(section, victim),
+        "profile_chart": profile_chart(runs, attempts.by_victim(section.rows)[victim]),
     }
     if answer["fooled"]:
         shifts = attempts.gather(runs, fooled, "shift_by_joint")
@@ -100,6 +103,18 @@ def _answer(runs: Sequence[Run], section: Section, victim: str) -> dict[str, Any
             fooled["label"], fooled["adversarial_label"], columns["classes"]
         )
     return answer
+
+
+def profile_chart(runs: Sequence[Run], rows: Attempts) -> charts.Chart | None:
+    """What one victim's searches learnt of it, if any did."""
+    learning = [number for number, run in enumerate(runs) if PROFILE[0] in run.columns]
+    rows = attempts.take(rows, np.isin(rows["run"], learning))
+    parts = [attempts.gather(runs, rows, column) for column in PROFILE]
+    if not parts[0].any():
+        return None
+    searched = parts[0].any(1)
+    means = (part[searched].mean(0) for part in parts)
+    return charts.profile(*means, runs[rows["run"][0]].columns["joints"])
 
 
 def _progress(runs: Sequence[Run], section: Section) -> charts.Chart | None:

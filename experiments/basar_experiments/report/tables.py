@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from basar_experiments.messages.terminal import plain
 from basar_experiments.report import attempts
 from basar_experiments.report.attempts import Attempts
 from basar_experiments.report.cautions import not_covered
+from basar_experiments.report.charts import data_address
 from basar_experiments.report.statistics import Estimate, estimate, share
 from basar_experiments.running.summary import NOT_ATTACKED, show
 
@@ -25,6 +26,13 @@ HEADINGS = {
 }
 FIGURES = (*HEADINGS, "max_shift", "foot_slide", "converged")  # those of table.csv
 LABELS = ("data", "victim", "goal", "attack", "queries", "clips", "split", "threat")
+MEANINGS = {
+    "l2": "the root-mean-square shift of a joint",
+    "linf": "the largest change of a coordinate",
+    "perceptual": (
+        "the root-mean-square shift of a joint, with its acceleration and foot slide weighed in"
+    ),
+}
 LATEX = str.maketrans(
     {c: f"\\{c}" for c in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -97,6 +105,12 @@ def with_interval(name: str, figure: Estimate) -> str:
 def percent(share: float) -> str:
     """To two significant digits, and never with an exponent."""
     return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+
+
+def downloads(files: Mapping[str, str]) -> dict[str, str]:
+    """Addresses from which a page can save these texts."""
+    kind = "text/plain;charset=utf-8"
+    return {name: data_address(kind, text.encode()) for name, text in files.items()}
 
 
 def table_csv(rows: Sequence[Row]) -> str:

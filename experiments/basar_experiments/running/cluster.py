@@ -3,8 +3,9 @@
 import logging
 import os
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -23,6 +24,7 @@ STARTING = 32  # the most workers that are asked for at a time
 PLAN, FINISH = -1, -2  # the steps that are not a shard's number
 
 Task = tuple[int, int]  # a cell's number, and a step of it
+Cells = Sequence[tuple[Settings, RunFolder]]
 
 
 @contextmanager
@@ -58,15 +60,27 @@ def _kept_to_this_machine(ray: Any) -> Iterator[None]:
         yield
 
 
-def carry_out(
-    address: str, cells: Sequence[tuple[Settings, RunFolder]], options: Options
-) -> dict[int, str]:
+def carry_out(address: str, cells: Cells, options: Options) -> dict[int, str]:
     """Run every cell. Returns the error of each that failed, by its number."""
+    with workers(address, "sweep") as run:
+        return run(cells, options)
+
+
+@contextmanager
+def workers(address: str, title: str) -> Iterator[Callable[[Cells, Options], dict[int, str]]]:
+    """`carry_out` for one list of cells after another, by workers that keep their compiled code."""
+    with connected(address) as ray:
+        yield partial(_carry_out, ray, [], title)
+
+
+def _carry_out(
+    ray: Any, idle: list[Any], title: str, cells: Cells, options: Options
+) -> dict[int, str]:
     errors: dict[int, str] = {}
     shards, done = Counter[int](), Counter[int]()
     waiting = deque((cell, PLAN) for cell in range(len(cells)))
-    with connected(address) as ray, terminal.progress_bar("sweep", 1000) as update:
-        for (cell, step), outcome in _outcomes(ray, waiting, cells, options):
+    with terminal.progress_bar(title, 1000) as update:
+        for (cell, step), outcome in _outcomes(ray, idle, waiting, cells, options):
             if isinstance(outcome, str):
                 errors.setdefault(cell, outcome)
             elif step == PLAN:
@@ -81,12 +95,11 @@ def carry_out(
 
 
 def _outcomes(
-    ray: Any, waiting: deque[Task], cells: Sequence[tuple[Settings, RunFolder]], options: Options
+    ray: Any, idle: list[Any], waiting: deque[Task], cells: Cells, options: Options
 ) -> Iterator[tuple[Task, int | str]]:
     """Hand the waiting tasks to workers until none is left. The caller may add more meanwhile."""
     cores, gpus = worker_size([node["Resources"] for node in ray.nodes() if node["Alive"]])
     actor = ray.remote(num_cpus=cores, num_gpus=gpus)(Worker)
-    idle: list[Any] = []
     starting: dict[Any, Any] = {}  # workers, by the reply that says that they are ready
     busy: dict[Any, tuple[Any, Task]] = {}
     deaths = Counter[Task | None]()

@@ -21,6 +21,7 @@ from basar_experiments.running import selection
 from basar_experiments.running.attack_settings import fields_of, find_attack, resolved
 from basar_experiments.running.settings import Settings
 from basar_jax.answers import (
+    BEST_RIVAL,
     NO_LABEL,
     NO_LABEL_CAUSE,
     Access,
@@ -204,11 +205,13 @@ class Experiment:
         access: Access = Access.LABELS,
         labels: Int[np.ndarray, "rows"] | None = None,
         victim: Victim | None = None,
+        rivals: Int[np.ndarray, "rows"] | None = None,
     ) -> Answer:
-        """The answers about these motions, in NumPy. Margins are against `labels`."""
+        """The answers about these motions, in NumPy. Margins are of `rivals` against `labels`."""
         victim, size = victim or self.victim.function, min(self.settings.batch, len(self.data))
         asker: Callable[..., Answer] = ask_host if on_host(victim) else _ask
         known: Any = np.zeros(len(motions), np.int32) if labels is None else labels.astype(np.int32)
+        aims: Any = np.full(len(motions), BEST_RIVAL) if rivals is None else rivals
         parts = []
         for at in range(0, len(motions), size):
             rows = np.arange(at, at + size)  # always as many, so that it compiles once
@@ -217,7 +220,8 @@ class Experiment:
             goal = jax.tree.map(
                 lambda a: np.broadcast_to(np.int32(a), size), Goal(known[rows], anywhere)
             )
-            answer = asker(victim, Query(motions[rows], live, goal, anywhere), access, self.chunk)
+            query = Query(motions[rows], live, goal, aims[rows].astype(np.int32))
+            answer = asker(victim, query, access, self.chunk)
             parts.append(jax.tree.map(lambda a, live=live: np.asarray(a)[live], answer))
         return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
 

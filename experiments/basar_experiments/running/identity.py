@@ -34,7 +34,7 @@ def describe(experiment: Experiment) -> dict[str, Any]:
     """The part of a run's record that says which run it is."""
     settings, surrogate = experiment.settings, experiment.surrogate
     values = settings.record() | {"protocol": experiment.data.protocol}  # only where it applied
-    description = {
+    description: dict[str, Any] = {
         "settings": values,
         "threat": {
             "distance": settings.distance,
@@ -51,6 +51,10 @@ def describe(experiment: Experiment) -> dict[str, Any]:
             "attack": fingerprint(find_attack(settings.attack).files),
         },
     }
+    if settings.replay:
+        description["fingerprints"]["replay"] = fingerprint([Path(settings.replay)])
+    if settings.spare_converged:
+        description["spare_converged"] = True
     return json.loads(json.dumps(description))
 
 

@@ -33,6 +33,15 @@ def sample(data: Dataset, rows: Rows, count: int | None, seed: int) -> Rows:
     return np.sort(shuffled(data, rows, seed)[:count])
 
 
+def balanced(data: Dataset, rows: Rows, count: int, seed: int) -> Rows:
+    """A seeded sample in which the classes take turns, for as long as each has clips left."""
+    rows = shuffled(data, rows, seed)
+    labels, turn = data.labels[rows], np.zeros(len(rows), int)
+    for label in np.unique(labels):
+        turn[labels == label] = np.arange((labels == label).sum())
+    return np.sort(rows[np.argsort(turn, kind="stable")][:count])
+
+
 def choose_clips(data: Dataset, settings: Settings) -> Rows:
     if settings.clips is None:
         with naming("--split"):

@@ -16,6 +16,9 @@ class Settings:
 
     Attributes:
         own: Those of the attack's own settings that were given, as pairs of name and value.
+        replay: A `results.npz` whose motions are the seeds, by clip name. A clip that it did not
+            fool is skipped.
+        spare_converged: Whether a larger budget goes only to the clips that have not converged.
     """
 
     data: str
@@ -43,6 +46,8 @@ class Settings:
     limits: str | None = None
     layout: str = Inputs.layout
     own: tuple[tuple[str, Any], ...] = ()
+    replay: str | None = None
+    spare_converged: bool = False
 
     def record(self) -> dict[str, Any]:
         """The settings by their flags' names, with every one of the attack's."""
@@ -50,7 +55,8 @@ class Settings:
         return common | resolved(find_attack(self.attack).kind, dict(self.own))
 
 
-COMMON = tuple(field.name for field in dataclasses.fields(Settings) if field.name != "own")
+NOT_FLAGS = ("own", "replay", "spare_converged")
+COMMON = tuple(field.name for field in dataclasses.fields(Settings) if field.name not in NOT_FLAGS)
 READING = ("frames", "protocol", "skeleton", "channels", "data_layout", "labels", "classes")
 
 

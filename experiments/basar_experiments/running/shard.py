@@ -1,6 +1,7 @@
 """Attack one shard of a run's clips, afresh or going on from a smaller budget."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +10,10 @@ import numpy as np
 
 import basar_jax
 from basar_experiments.data.dataset import body_sizes
+from basar_experiments.messages.errors import naming
 from basar_experiments.running import selection
 from basar_experiments.running.experiment import Experiment
+from basar_experiments.storage.files import Arrays
 from basar_jax.answers import NO_LABEL_CAUSE, VictimError
 from basar_jax.driver import Search
 from basar_jax.result import has_settled
@@ -48,6 +51,10 @@ def attack_shard(
     active = np.arange(size) < len(places)
     each, extra = divmod(len(plan["distilled"]), len(experiment.rows))
     seeds, spent = motions, each + (places[own] < extra)
+    skipped = np.zeros(size, bool)
+    if settings.replay:
+        seeds, skipped = _replayed(Path(settings.replay), data.names[rows], motions)
+        active &= ~skipped
     if earlier is not None:
         active &= _cut_short(experiment, earlier)[own]
         seeds, spent = earlier.columns["adversarial"][own], earlier.columns["queries"][own]
@@ -97,10 +104,25 @@ def attack_shard(
         "body_size": body_sizes(motions, mask, data.skeleton),
     }
     columns = given | _columns(result, experiment.manifold)
+    if settings.replay:
+        columns["status"] = np.where(skipped, "skipped", columns["status"])
     columns = {key: np.asarray(column)[: len(places)] for key, column in columns.items()}
     if earlier is None:
         return columns
     return _better_of(earlier, columns, budget, active[: len(places)], settings.radius)
+
+
+def _replayed(file: Path, names: np.ndarray, motions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """These clips' seeds from another run's results, and which clips have none."""
+    with naming(file):
+        source = Arrays(file)
+        found, listed = source["adversarial"], source["names"].tolist()
+        if found.shape[1:] != motions.shape[1:]:
+            raise ValueError(f"its clips are {found.shape[1:]}, and not {motions.shape[1:]}")
+        places = {listed[row]: row for row in np.flatnonzero(source["success"])}
+    seeds, rows = motions.copy(), np.array([places.get(name, -1) for name in names.tolist()])
+    seeds[rows >= 0] = found[rows[rows >= 0]]
+    return seeds, rows < 0
 
 
 def _columns(result: basar_jax.Result, manifold: Manifold) -> Columns:
@@ -122,7 +144,8 @@ def _cut_short(experiment: Experiment, earlier: Earlier) -> np.ndarray:
     spent_all = was["queries"] >= earlier.budget - max(reserve, 10) - 2
     within = was["distance"] <= min(settings.radius or [0])
     skipped = (was["status"] == "misclassified") & np.isnan(was["distance"])  # by format 1
-    return skipped | (spent_all & ~within & (not experiment.attack.transfers))
+    spared = was["converged"] & settings.spare_converged
+    return skipped | (spent_all & ~within & ~spared & (not experiment.attack.transfers))
 
 
 def _better_of(

@@ -19,7 +19,7 @@ METRICS = {
     "foot_slide": "foot slide, per frame",
 }
 SHARES = ("delta_b", "on_manifold", "success_rate")
-NOT_ATTACKED = ("misclassified", "already_target")
+NOT_ATTACKED = ("misclassified", "already_target", "skipped")
 
 
 def summarise(results: Mapping[str, np.ndarray], radii: Sequence[float] = ()) -> dict[str, Any]:

@@ -21,6 +21,8 @@ from basar_experiments.storage.files import Arrays, read_json, write_arrays
 from basar_experiments.storage.locks import require_flock
 
 FORMAT_VERSION = 2
+ASSESSMENT, ASSESSMENT_PLAN = "assessment.json", "assessment.plan.json"
+SEEDS = "replayed.npz"  # in the folder of a run that replays another victim's results
 OWN_FILES = (
     "plan.json",
     "run.json",
@@ -31,6 +33,8 @@ OWN_FILES = (
     "table.tex",
     "clips.csv",
     "sweep.json",
+    ASSESSMENT,
+    ASSESSMENT_PLAN,
     "shards",
 )
 ONCE = ("parents", "classes", "joints", "curve_queries", "up", "repeats")  # not for each clip

@@ -1,0 +1,35 @@
+"""Do one process's share of a planned run, with a progress bar."""
+
+from basar_experiments.messages import terminal
+from basar_experiments.running import runner
+from basar_experiments.running.experiment import Experiment
+from basar_experiments.storage.run_folder import RunFolder
+
+
+def do_share(
+    experiment: Experiment, folder: RunFolder, share: tuple[int, int], cell: int, title: str
+) -> bool:
+    """Whether the run is finished afterwards. `cell` is its number among the runs being shared."""
+    (part, parts), done = share, folder.done(experiment.shards)
+    waiting = [s for s in range(len(done)) if (cell + s) % parts == part and not done[s]]
+    if waiting:
+        _attack_shards(experiment, folder, waiting, title)
+    return runner.finish(experiment, folder)
+
+
+def _attack_shards(
+    experiment: Experiment, folder: RunFolder, shards: list[int], title: str
+) -> None:
+    left = {shard: len(experiment.places(shard)) * experiment.settings.queries for shard in shards}
+    total = sum(left.values())
+    with terminal.progress_bar(title, total) as update:
+
+        def progress(queries: int) -> None:
+            update(total - sum(left.values()) + queries)
+
+        # First whatever no other process is busy with; then wait for the rest.
+        for wait in (False, True):
+            for shard in list(left):
+                if runner.attack_shard(experiment, folder, shard, wait, progress):
+                    del left[shard]
+        progress(0)
