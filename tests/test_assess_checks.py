@@ -164,6 +164,12 @@ def test_a_rivals_failed_searches_are_ties_and_its_doubts_do_not_count():
     assert verdict.claims([sound(2 * BASE), sound(failing(BASE, 10))])[0].objection
 
 
+def test_replays_on_a_rival_count_only_for_a_victim_that_gave_gradients():
+    rival = victim(labels=4 * BASE, replay=BASE)
+    assert verdict.claims([sound(2 * BASE), rival])[0].objection is None
+    assert verdict.claims([victim(labels=4 * BASE), rival])[0].objection
+
+
 def test_more_pairs_need_more_evidence():
     pair = [sound(BASE + 0.3 + np.resize([0.4, -0.4], 12)), sound(BASE)]
     assert verdict.claims(pair)[0].objection is None

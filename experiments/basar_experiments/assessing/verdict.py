@@ -34,13 +34,18 @@ def claims(victims: Sequence[Assessed]) -> list[Claim]:
     ]
 
 
+def _rivals_access(victim: Assessed) -> str | None:
+    """What counts against its rivals. A replay may come from gradients, so it counts as they do."""
+    return None if victim.access == "gradients" else victim.access
+
+
 def _weigh(first: Assessed, second: Assessed, alpha: float) -> tuple[Estimate, str | None]:
     """All that was found against the first, beside what its level of access finds for the second.
 
     So a victim gains nothing by giving less: its rival is then attacked with as little.
     """
-    best = first.best()
-    a, b = _distances(best), _distances(second.best(first.access))
+    best, rival = first.best(), second.best(_rivals_access(first))
+    a, b = _distances(best), _distances(rival)
     known = ~np.isnan(a)
     a, b = a[known], np.where(np.isnan(b), a, b)[known]  # the second's failures count as ties
     difference = paired_mean(a - b, best["names"][known], alpha)
