@@ -41,8 +41,8 @@ def claim(folder: Path, settings: Settings, access: str, names: Sequence[str]) -
     with RunFolder(folder).lock():
         if not (folder / ASSESSMENT_PLAN).exists():
             refuse_if_used(folder)
-            plan = {"format_version": FORMAT_VERSION, "protocol": protocol.record()}
-            write_json(folder / ASSESSMENT_PLAN, plan | {"settings": shared})
+            head = {"format_version": FORMAT_VERSION, "protocol": protocol.record()}
+            write_json(folder / ASSESSMENT_PLAN, head | {"settings": shared})
             return
         plan = read(folder / ASSESSMENT_PLAN)
         changes = changed_settings(plan["settings"], shared)

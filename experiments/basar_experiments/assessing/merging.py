@@ -51,6 +51,6 @@ def _difference(a: Assessment, b: Assessment) -> str | None:
         return "their clips differ: give the same data, --split, --limit, --seed and --target"
     if a.clips_hash != b.clips_hash:
         return "their clips have the same names, but other motions or labels"
-    if not np.array_equal(*(own.victims[0].best()["target"] for own in (a, b))):
+    if not np.array_equal(a.victims[0].best()["target"], b.victims[0].best()["target"]):
         return "their targets differ"
     return None if limits_agree(a.run, b.run) else "their joint limits differ"

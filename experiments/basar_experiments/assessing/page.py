@@ -66,7 +66,7 @@ def _levels(assessment: Assessment, victim: Assessed) -> dict[str, dict[str, Any
             "median": median(best),
             "accuracy": statistics.accuracy(best),
             "robust": assessment.robust(best),
-            "falling": still_falling(best).sum(),
+            "falling": still_falling(best).sum() if name.startswith("from") else "",
         }
         for name, best in bests.items()
     }
@@ -78,8 +78,8 @@ def _charts(assessment: Assessment) -> dict[str, charts.Chart]:
     distance, bests = run.record["threat"]["distance"], {v.name: v.best() for v in victims}
     drawn = {"accuracy": charts.accuracy(bests, distance)}
     for level in assessment.levels:
-        at_level = {victim.name: victim.best(level) for victim in victims}
-        drawn[f"accuracy-{level}"] = charts.accuracy(at_level, distance)
+        at_level = {v.name: v.best(level) for v in victims if level in v.levels}
+        drawn[f"accuracy-{level}"] = charts.accuracy(at_level, distance, list(bests))
     labels = np.unique(victims[0].best()["label"])
     medians = {
         name: np.array(

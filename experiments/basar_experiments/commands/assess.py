@@ -5,6 +5,7 @@ to compare several. If it is stopped, the same command goes on from where it was
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -41,7 +42,7 @@ def define(values: flags.FlagValues) -> None:
 
 def main(values: flags.FlagValues) -> None:
     data_flags.require(values, "data", "victim", "out")
-    given = {name: values[name].value for name in SETTINGS}
+    given: dict[str, Any] = {name: values[name].value for name in SETTINGS}
     for name in ONCE:
         given[name], *others = dict.fromkeys(given[name] or [None])
         if others:

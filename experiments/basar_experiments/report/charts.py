@@ -93,18 +93,22 @@ def short_names(texts: Iterable[object], length: int = 28) -> list[str]:
 
 
 @chart
-def accuracy(axes: Axes, victims: Mapping[str, Attempts], distance: str) -> None:
-    """Robust accuracy against the radius, from each victim's best rows. A band is its range."""
+def accuracy(
+    axes: Axes, victims: Mapping[str, Attempts], distance: str, among: Sequence[str] = ()
+) -> None:
+    """Robust accuracy against the radius, from each victim's best rows. A band is its range.
+
+    A victim's colour is by its place `among` others, so that it is the same in several charts.
+    """
     found = [best["distance"][best["success"]] for best in victims.values()]
     top = max((np.quantile(own, 0.98) for own in found if len(own)), default=1)
     stop = max(best["stop"].max() for best in victims.values())
     grid, lines = np.linspace(0, 1.1 * max(top, stop), 200), []
-    for best in victims.values():
+    for name, best in victims.items():
+        colour = f"C{list(among or victims).index(name)}"
         low, high = 100 * np.array([np.mean(robust(best, radius), 1) for radius in grid]).T
-        lines += axes.plot(grid, low, drawstyle="steps-post")
-        axes.fill_between(
-            grid, low, high, step="post", alpha=0.2, color=lines[-1].get_color(), lw=0
-        )
+        lines += axes.plot(grid, low, drawstyle="steps-post", color=colour)
+        axes.fill_between(grid, low, high, step="post", alpha=0.2, color=colour, lw=0)
     names = short_names(victims)
     if stop:
         axes.axvspan(0, stop, color="white", alpha=0.7, zorder=3)
