@@ -64,7 +64,7 @@ def test_the_page_works_offline_plays_and_keeps_names_as_text(sweep, browser):
     assert page.text_content("#before") in NASTY
     assert NASTY[0] in page.text_content("#clips")
     widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
-    assert len(widths) == 12
+    assert len(widths) == 16  # with a profile for each victim that was searched
     assert all(widths)
     assert page.evaluate("window.hacked") is None
     assert problems == []
