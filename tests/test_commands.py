@@ -233,7 +233,7 @@ def test_missing_and_broken_files_get_one_line(basar, files, tmp_path):
 
 def test_the_flag_reference_lists_every_flag(basar):
     reference = (ROOT / "docs/flags.md").read_text()
-    for command in ("demo", "attack", "sweep", "train", "convert", "report", "study"):
+    for command in ("demo", "assess", "attack", "sweep", "train", "convert", "report", "study"):
         flags = [
             line.strip().replace("[no]", "")
             for line in basar(command, "--help").splitlines()
