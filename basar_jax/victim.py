@@ -164,7 +164,7 @@ def _through_callback(
     victim: Victim, query: Query, access: Access, chunk: int | None, soft: bool
 ) -> Answer:
     clips = len(query.live)
-    sizes = [((clips,), jnp.int32)]
+    sizes: list[tuple[tuple[int, ...], Any]] = [((clips,), jnp.int32)]
     sizes += [((clips, CALLBACK_CLASSES), jnp.float32), ((clips,), jnp.float32)] * (access > 0)
     sizes += [(query.motions.shape, jnp.float32)] * (access == Access.GRADIENTS)
     parts: list[Any] = [jax.ShapeDtypeStruct(*size) for size in sizes]

@@ -20,7 +20,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from basar_jax.answers import Access
 from basar_jax.attacks.base import Attack, Reply, Start
-from basar_jax.attacks.curvature import linearised
+from basar_jax.attacks.curvature import Linear, linearised
 from basar_jax.attacks.probes import LearntProbes, Probes
 from basar_jax.attacks.space import Point, Space, inner, make_space, ratio
 from basar_jax.problem import Problem, Starts
@@ -239,7 +239,7 @@ def _across(space: Space, centre: Point, slope: Point, direction: Point) -> tupl
     Under l2 the metric is near enough constant. Another distance is stiff in some directions, so
     the probe is what the direction gives when it pushes as a force.
     """
-    curvature = space.apply_metric
+    curvature: Linear = space.apply_metric
     if space.problem.threat.distance != "l2":
         local = linearised(space, centre, jnp.float32(POWER))
         slope, curvature = local.slope, local.curvature

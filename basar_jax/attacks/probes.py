@@ -73,7 +73,7 @@ class Learnt(NamedTuple):
             `echo` the weight of their replay.
         gains: `cells` for each frame, as amplitudes.
         z: The last probe's signs. `recent` sums answer × z since the last pooling stage, and
-            `before` until then. `count` is the first one's variance.
+            `before` until then. `variance` is the first one's.
         kept: If the last probe was a twin, the evidence that its agreeing with the one before,
             whose answer was `signal`, would give. `twins` sums that evidence.
         history: The sum of the gains that were used: of each joint, slot, and frequency.
@@ -89,7 +89,7 @@ class Learnt(NamedTuple):
     z: Point
     recent: Point
     before: Point
-    count: Float[Array, ""]
+    variance: Float[Array, ""]
     signal: Float[Array, ""]
     kept: Float[Array, "4"]
     twins: Float[Array, "4"]
@@ -125,7 +125,7 @@ class LearntProbes(Probes[Learnt]):
             z=origin,
             recent=origin,
             before=origin,
-            count=jnp.zeros(()),
+            variance=jnp.zeros(()),
             signal=jnp.zeros(()),
             kept=jnp.zeros(4),
             twins=jnp.zeros(4),
@@ -159,14 +159,14 @@ class LearntProbes(Probes[Learnt]):
         return memory._replace(
             cutoff=profile.within_cutoffs(cutoff, memory.shared.cutoff),
             recent=memory.recent + signal * memory.z,
-            count=memory.count + signal**2,
+            variance=memory.variance + signal**2,
             signal=signal,
             twins=memory.twins + evidence,
         )
 
     def lesson(self, space: Space, memory: Learnt, centre: Point, label: Int[Array, ""]) -> Lesson:
         shares = _shares(space, memory)
-        settled = jnp.maximum(memory.count, 4) ** 2 / (
+        settled = jnp.maximum(memory.variance, 4) ** 2 / (
             1 - FADE**2
         )  # the variance once the earlier sum is full
         cells = profile.agreement(memory.recent, memory.before, shares) * space.body.mask[..., 0].T
@@ -202,7 +202,7 @@ class LearntProbes(Probes[Learnt]):
             echo=ECHO * jnp.sqrt(begun.sum() / (begun.sum() + 2)),
             recent=jnp.zeros_like(memory.recent),
             before=FADE * memory.before + memory.recent,
-            count=jnp.zeros(()),
+            variance=jnp.zeros(()),
             twins=jnp.zeros(4),
             history=jax.tree.map(jnp.add, memory.history, _gains(space, memory)),
         )
