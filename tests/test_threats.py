@@ -205,3 +205,15 @@ def test_a_pooling_stage_hears_all_clips_in_either_loop_and_in_any_number_of_lan
     few = toy.run(basar_jax.host_victim(victim), Pooling(), rows=rows[:4], key=keys, queries=40)
     assert (few.status == Status.FOOLED).all()
     assert not np.allclose(few.distance, lanes.distance[:4], rtol=1e-3)
+
+
+def test_whitebox_clears_noisy_scores_and_loses_no_clip():
+    class Noisy(Linear):
+        def forward(self, x):
+            return super().forward(x) + 0.03 * torch.randn(len(x), 6)
+
+    torch.manual_seed(0)
+    result = toy.run(torch_victim(Noisy()), FREE, queries=600)
+    ratios = 12 * result.metrics.l / [toy.optimum(x, y) for x, y in zip(X, Y, strict=True)]
+    assert result.unsteady.all()
+    assert 1 < ratios.min() <= ratios.max() < 1.25

@@ -27,11 +27,12 @@ MOST_RACERS = 32
 START_SIZE = 1.5  # a start is scaled to this many times the best change so far
 TRUST = 0.35  # the longest step, as a share of the distance from the original
 FIRST_TRUST = 0.002  # and at least this share of the clip's own extent
-MOMENTUM = 0.2
+MOMENTUM, NOISY_MOMENTUM = 0.2, 0.8
 # The overshoot grows while the victim is not fooled, so that every descent crosses the boundary.
 FIRST_OVERSHOOT, LEAST_OVERSHOOT, MOST_OVERSHOOT, GROW, SHRINK = 0.02, 5e-4, 0.2, 1.25, 0.7
 NEAR_MISS = 0.03  # a motion this near the boundary, as a share of its distance, counts in the race
 CLEARANCE, LEAST_BELIEF = 1.2, 0.2  # for noisy scores: in standard deviations, and as a share
+SURE, RATE_GAIN = 0.8, 0.1  # and the clearance follows the answers until this share fools
 STAYS_BLOCKED = 0.7  # the chance that a bone which has met a limit is held for another step
 POWERS = (8, 32, 256)  # for `linf`: p at a race's start, at its end, and at the end of all
 
@@ -40,7 +41,8 @@ class State(NamedTuple):
     """Where the search stands.
 
     Attributes:
-        margin: A running mean of the last few, and `gradient` of their gradients.
+        rate: How often the last few queries fooled the victim. `gradient` is a running mean too.
+        clearance: The margin to aim at, in standard deviations of the original's.
         noisy: Whether the scores' noise matters at this distance.
         best: The point that has done best in the race, at the distance `nearest`.
         descents: How many have begun, of `racers` and the last. This one is at step `age` of
@@ -49,7 +51,8 @@ class State(NamedTuple):
     """
 
     point: Point
-    margin: Float[Array, ""]
+    rate: Float[Array, ""]
+    clearance: Float[Array, ""]
     noisy: Bool[Array, ""]
     gradient: Point
     blocked: Point
@@ -85,7 +88,8 @@ class WhiteBox(Attack[Space, State]):
         racers = jnp.minimum(wanted, (RACE_SHARE * start.queries).astype(jnp.int32) // SHORTEST)
         return State(
             point=origin,
-            margin=jnp.float32(0),
+            rate=jnp.float32(0),
+            clearance=jnp.float32(CLEARANCE),
             noisy=jnp.array(False),
             gradient=origin,
             blocked=origin,
@@ -133,7 +137,7 @@ class WhiteBox(Attack[Space, State]):
         length = jnp.where(last, state.left, state.left / jnp.maximum(to_come, 1))
         return state._replace(
             point=point,
-            margin=jnp.float32(0),
+            rate=jnp.float32(0.5),
             blocked=jnp.zeros_like(point),
             overshoot=jnp.float32(FIRST_OVERSHOOT),
             aim=jnp.select(
@@ -153,7 +157,7 @@ class WhiteBox(Attack[Space, State]):
         return state.aim
 
     def offers(self, state: State) -> Bool[Array, ""]:
-        return ~state.noisy | (state.margin > CLEARANCE / 2 * state.survey.noise)
+        return ~state.noisy | (state.rate > SURE)
 
     def tell(self, setup: Space, state: State, reply: Reply) -> State:
         survey = state.survey.after(setup.problem, reply)
@@ -167,7 +171,9 @@ class WhiteBox(Attack[Space, State]):
         point = setup.encode(reply.motion)  # so that it never runs past a limit
         finite = jnp.nan_to_num(reply.gradient, posinf=0, neginf=0) * body.mask
         fresh = to_vectors(finite, body.layout.dims)
-        gradient = fresh + MOMENTUM * (state.age > 0) * (state.gradient - fresh)
+        gradient = fresh + jnp.where(state.noisy, NOISY_MOMENTUM, MOMENTUM) * (state.age > 0) * (
+            state.gradient - fresh
+        )
 
         cut, key = state.point - point, jax.random.fold_in(state.key, state.left)
         stopped = body.turns & (dot(cut, cut) > (1e-3 * setup.reach[:, None]) ** 2)
@@ -190,13 +196,11 @@ class WhiteBox(Attack[Space, State]):
 
         # A noisy margin must be cleared by some way, and one draw of it says little.
         pull = inner(fresh, to_vectors(reply.motion - body.original, body.layout.dims))
-        noise, mean = (
-            state.survey.noise,
-            state.margin + LEAST_BELIEF * (reply.margin - state.margin),
-        )
+        noise, crossing = state.survey.noise, reply.margin > 0
         noisy = noise > 0.003 * jnp.abs(pull)
         belief = jnp.where(noisy, jnp.maximum(control.pace, LEAST_BELIEF), 1)
-        margin = belief * (reply.margin - CLEARANCE * noise)
+        margin = belief * (reply.margin - state.clearance * noise)
+        clearance = state.clearance * jnp.exp(RATE_GAIN * (SURE - crossing) * (progress > 0.3))
 
         # A descent is judged on its later steps, so that a polished seed has no head start.
         shortfall = ratio(-reply.margin, pull)
@@ -206,7 +210,8 @@ class WhiteBox(Attack[Space, State]):
         better = counts & (distance < state.nearest) & (progress > 0.3)
         return state._replace(
             point=descent.step(setup, point, margin, gradient, control),
-            margin=mean,
+            rate=state.rate + RATE_GAIN * (crossing - state.rate),
+            clearance=jnp.clip(clearance, CLEARANCE / 2, 4 * CLEARANCE),
             noisy=noisy,
             gradient=gradient,
             blocked=control.blocked,
