@@ -1,7 +1,8 @@
 """Ask about each result alone, to find a victim whose answers depend on the rest of the batch.
 
-A result that fails alone may only have met rounding or noise, so it is asked about again, a little
-further out. If it still fails, a steady victim stands convicted, and a random one after more tries.
+A result that fails alone may only have met rounding or noise. For a steady victim it is asked about
+a little further out, and for a random one again and again as it is. If it fails every time, the
+victim depends on its batch. If the budget ends before that is settled, the result is withdrawn.
 """
 
 from typing import NamedTuple
@@ -13,12 +14,12 @@ from jaxtyping import Array, Bool, Float, Int
 from basar_jax.batching import select
 from basar_jax.goal import Goal
 from basar_jax.referee import Status
-from basar_jax.result import Result
+from basar_jax.result import Result, unmeasured
 from basar_jax.victim import Query
 
 KEPT_BACK = 2  # queries of each clip's budget
 FURTHER = 0.02
-RANDOM_TRIES = 12
+RANDOM_TRIES, FEWEST_TRIES = 12, 4  # the second, where the budget allows no more
 CAUSE = (
     "answers a motion differently alone and in a batch, so no result would hold. The usual cause "
     "is batch norm left in training mode: call model.eval(), or use its running statistics"
@@ -41,18 +42,39 @@ def begin(result: Result) -> Trial:
 def query(trial: Trial, originals: Float[Array, "clips frames joints channels"]) -> Query:
     found = trial.result.adversarial
     return Query(
-        select(trial.failures > 0, found + FURTHER * (found - originals), found), trial.open
+        select(
+            (trial.failures > 0) & ~trial.result.unsteady,
+            found + FURTHER * (found - originals),
+            found,
+        ),
+        trial.open,
     )
 
 
 @jax.jit
-def tell(trial: Trial, goal: Goal, budget: int, labels: Int[Array, "clips"]) -> Trial:
+def tell(
+    trial: Trial,
+    originals: Float[Array, "clips frames joints channels"],
+    goal: Goal,
+    budget: int,
+    labels: Int[Array, "clips"],
+) -> Trial:
     result, failed = trial.result, trial.open & ~goal.met(labels)
     queries, failures = result.queries + trial.open, trial.failures + failed
-    convicted = failed & (failures >= jnp.where(result.unsteady, RANDOM_TRIES, KEPT_BACK))
-    result = result._replace(
-        queries=queries,
-        success=result.success & ~convicted,
-        status=jnp.where(convicted, Status.BATCH_DEPENDENT, result.status),
+    tries = jnp.where(queries >= budget, FEWEST_TRIES, RANDOM_TRIES)
+    convicted = failed & (failures >= jnp.where(result.unsteady, tries, KEPT_BACK))
+    ended = convicted | (failed & (queries >= budget))
+    result = result._replace(queries=queries)
+    withdrawn = result._replace(
+        adversarial=originals,
+        adversarial_label=result.clean_label,
+        status=jnp.where(convicted, Status.BATCH_DEPENDENT, Status.UNCONFIRMED).astype(jnp.int32),
+        curve=jnp.full_like(result.curve, jnp.inf),
+        **unmeasured(
+            {
+                name: getattr(result, name)
+                for name in ("success", "metrics", "distance", "converged", "rate")
+            }
+        ),
     )
-    return Trial(result, failures, failed & ~convicted & (queries < budget))
+    return Trial(select(ended, withdrawn, result), failures, failed & ~ended)

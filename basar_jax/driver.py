@@ -178,7 +178,8 @@ def absorb(
     answer: Answer,
 ) -> Search:
     """Take in the victim's answers. `unsteady` is what other clips have learnt of it."""
-    method, rules, problems = shared.method, shared.rules, fixed.problems
+    method, problems = shared.method, fixed.problems
+    rules = shared.rules.given(search.ledgers.unsteady.any())
     draws = _judge(shared, problems, search, motions, answer.label)
     ledgers, ruling, random = jax.vmap(partial(referee.record, rules))(
         search.ledgers, draws, problems.seeded, answer.label == NO_LABEL

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from basar_jax.alone import RANDOM_TRIES
 from basar_jax.attacks import ATTACKS, DEFAULT_ATTACK, Attack
 from basar_jax.driver import Batch, Shared
 from basar_jax.goal import ANY_NUMBER, DECLINED, UNTARGETED, Goal
@@ -61,7 +62,8 @@ def pose(
     if up is None:
         up = _up(manifold, motions if starts is None else starts[0], distance)
     threat = Threat(distance, method.project, _radius(radius), _fps(fps), _direction(up))
-    rules = Rules(jnp.int32(queries - kept_back), jnp.int32(max(votes, LEAST_VOTES)))
+    withheld = min(RANDOM_TRIES - kept_back, queries // 20) if kept_back else 0
+    rules = Rules(*map(jnp.int32, (queries - kept_back, max(votes, LEAST_VOTES), withheld)))
 
     def for_each(value: Any, default: int) -> Array:
         value = jnp.asarray(default if value is None else value, jnp.int32)

@@ -121,7 +121,7 @@ def ask_alone(victim: Victim, batch: Batch, budget: int, result: Result, stepwis
 
     def turn(trial: alone.Trial) -> alone.Trial:
         answer = asker(victim, alone.query(trial, batch.motions), Access.LABELS, 1)
-        return alone.tell(trial, batch.goal, budget, answer.label)
+        return alone.tell(trial, batch.motions, batch.goal, budget, answer.label)
 
     asker: Callable = ask_host if stepwise and on_host(victim) else _ask
     trial = alone.begin(result)

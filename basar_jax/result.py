@@ -59,7 +59,6 @@ def finish(shared: Shared, fixed: Fixed, search: Search) -> Result:
     measured = success | (ledgers.status == Status.MISCLASSIFIED)
     adversarial = select(success, search.results, problems.body.original)
     metrics = map_clips(lambda a: evaluate(*a), (problems.body, adversarial, problems.planted))
-    blank = jax.tree.map(lambda a: jnp.full_like(a, False if a.dtype == bool else jnp.nan), metrics)
 
     # An entry that the result cannot back (it won no vote, or gained a margin) is not reported.
     final = jnp.where(success, ledgers.confirmed, jnp.inf)[:, None]
@@ -79,7 +78,7 @@ def finish(shared: Shared, fixed: Fixed, search: Search) -> Result:
         status=jnp.where(missed, Status.NO_TRANSFER, ledgers.status),
         queries=ledgers.queries,
         unsteady=ledgers.unsteady,
-        metrics=select(measured, metrics, blank),
+        metrics=select(measured, metrics, unmeasured(metrics)),
         curve=curve,
         curve_queries=jnp.broadcast_to(CHECKPOINTS, curve.shape),
         surrogate_success=fixed.setups.fools_surrogate if method.transfers else None,
@@ -89,6 +88,11 @@ def finish(shared: Shared, fixed: Fixed, search: Search) -> Result:
         clean_label=ledgers.clean_answer,
         findings=jax.vmap(method.findings)(fixed.setups, search.states),
     )
+
+
+def unmeasured(tree: Any) -> Any:
+    """NaN in place of every number, and false in place of every flag."""
+    return jax.tree.map(lambda a: jnp.full_like(a, False if a.dtype == bool else jnp.nan), tree)
 
 
 def for_budget(result: Result, queries: int) -> Result:

@@ -22,6 +22,11 @@ class Rules(NamedTuple):
 
     budget: Int[Array, ""]
     votes: Int[Array, ""]
+    withheld: Int[Array, ""] | int = 0
+
+    def given(self, unsteady: Bool[Array, ""]) -> "Rules":
+        """A victim that seems random takes more queries to test alone, so those are `withheld`."""
+        return self._replace(budget=self.budget - unsteady * self.withheld)
 
     @property
     def reserve(self) -> Int[Array, ""]:

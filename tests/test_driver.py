@@ -34,7 +34,7 @@ def pure(victim, **options):
 
 
 def test_the_callback_inside_jit_is_charged_exactly_and_matches_the_paced_loop():
-    recorder = toy.Recorder()
+    recorder, _ = toy.Recorder(), toy.manifold()  # fitted before any tracing
     inside = jax.jit(lambda target: pure(recorder.victim, target=target))(jnp.array([-1, 1, 0, 5]))
     assert inside.queries[1] == 0
     assert len(recorder.rows) == inside.queries.sum()

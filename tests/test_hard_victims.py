@@ -86,8 +86,9 @@ def test_a_victim_whose_answers_depend_on_the_batch_is_stopped(basar, files, tmp
     def victim(x):
         return toy.scores(x - 0.3 * (x.mean(0) - toy.X.mean(0)))
 
-    with pytest.raises(basar_jax.VictimError, match="batch norm"):
-        toy.run(host_victim(victim), Arc())
+    for seed in range(4):
+        with pytest.raises(basar_jax.VictimError, match="batch norm"):
+            toy.run(host_victim(victim), Arc(), key=jax.random.key(seed))
     basar("attack", *files.flags("normalising"), f"--out={tmp_path}", error="batch norm")
 
 

@@ -14,6 +14,7 @@ from basar_experiments.messages.errors import naming
 from basar_experiments.running import selection
 from basar_experiments.running.experiment import Experiment
 from basar_experiments.storage.files import Arrays
+from basar_jax.alone import RANDOM_TRIES
 from basar_jax.answers import NO_LABEL_CAUSE, VictimError
 from basar_jax.driver import Search
 from basar_jax.result import has_settled
@@ -145,7 +146,7 @@ def _cut_short(experiment: Experiment, earlier: Earlier) -> np.ndarray:
     reserve = int(
         Rules(jnp.int32(earlier.budget), jnp.int32(max(settings.votes, DEFAULT_VOTES))).reserve
     )
-    spent_all = was["queries"] >= earlier.budget - max(reserve, 10) - 2
+    spent_all = was["queries"] >= earlier.budget - max(reserve, 10) - RANDOM_TRIES
     within = was["distance"] <= min(settings.radius or [0])
     skipped = (was["status"] == "misclassified") & np.isnan(was["distance"])  # by format 1
     spared = was["converged"] & settings.spare_converged
