@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from basar_experiments.data.dataset import Clips, Dataset, Rows, spread
+from basar_victims.repeats import repeat
 
 Bodies = Float[np.ndarray, "frames people joints channels"]
 
@@ -22,10 +23,8 @@ SAMPLE = 64
 
 def repeated(data: Dataset, rows: Rows) -> Float[np.ndarray, "clips frames joints channels"]:
     """These clips as they were stored, which is how a network takes them."""
-    positions = data.take(rows).positions
-    if not data.repeats:
-        return positions
-    return np.stack([_filled(_bodies(data, x), data.repeats).reshape(x.shape) for x in positions])
+    joints = len(data.skeleton) // len(data.skeleton.roots)
+    return repeat(data.take(rows).positions, data.repeats, joints)
 
 
 def held_once(data: Dataset, repeats: tuple[str, ...]) -> Dataset:
@@ -116,15 +115,8 @@ def _first(clip: Bodies, repeats: tuple[str, ...]) -> Bool[np.ndarray, "frames p
     return keep
 
 
-def _filled(clip: Bodies, repeats: tuple[str, ...]) -> Bodies:
-    clip = clip.copy()
-    if "people" in repeats and clip.shape[1] == 2 and not clip[:, 1].any():
-        clip[:, 1] = clip[:, 0]
-    for body in clip.swapaxes(0, 1) if "frames" in repeats else ():
-        length = np.flatnonzero(body.any((1, 2))).max(initial=0) + 1
-        body[:] = body[np.arange(len(body)) % length]
-    return clip
-
-
 def _comes_back(clip: Bodies, repeats: tuple[str, ...]) -> bool:
-    return np.array_equal(_filled(clip * _first(clip, repeats)[..., None, None], repeats), clip)
+    """Whether a victim would be shown this very clip, once its repeats are taken out."""
+    once = clip * _first(clip, repeats)[..., None, None]
+    shown = repeat(once.reshape(1, len(clip), -1, clip.shape[-1]), repeats, clip.shape[2])
+    return np.array_equal(shown.reshape(clip.shape), clip)

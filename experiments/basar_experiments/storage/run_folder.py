@@ -7,7 +7,7 @@ its old results, until the new ones replace them. Each budget is a *stage*, with
 
 import shutil
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -100,16 +100,17 @@ class RunFolder:
 
     def done(self, shards: int) -> list[bool]:
         """Which shards are done under the latest budget."""
-        if (record := self.record()) is None:
-            return [False] * shards
-        there = [self.shard_file(n, len(record["budgets"]) - 1).exists() for n in range(shards)]
-        # In this order, because the shards are cleared away after `run.json` is written.
-        return [True] * shards if self.finished else there
+        return self._done(range(shards))
 
     def has(self, shard: int) -> bool:
-        record = self.record()
-        stage = len(record["budgets"]) - 1 if record else 0
-        return self.shard_file(shard, stage).exists() or self.finished
+        return self._done([shard])[0]
+
+    def _done(self, shards: Sequence[int]) -> list[bool]:
+        if (record := self.record()) is None:
+            return [False] * len(shards)
+        there = [self.shard_file(n, len(record["budgets"]) - 1).exists() for n in shards]
+        # In this order, because the shards are cleared away after `run.json` is written.
+        return [True] * len(shards) if self.finished else there
 
     def shard_lock(self, shard: int) -> BaseFileLock:
         """Keeps two processes from paying for the same shard. Results do not depend on it."""
