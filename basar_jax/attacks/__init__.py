@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from basar_jax.attacks.arc import Arc, Scores, Step
+from basar_jax.attacks.arc import Arc, Step
 from basar_jax.attacks.base import Attack, Reply, Start, setting
 from basar_jax.attacks.boundary import Boundary
 from basar_jax.attacks.cgba import CGBA
@@ -10,6 +10,7 @@ from basar_jax.attacks.gmw import GMW
 from basar_jax.attacks.hopskipjump import HopSkipJump
 from basar_jax.attacks.mts import MTS, train_mts
 from basar_jax.attacks.probes import LearntProbes, Probes, WhiteProbes
+from basar_jax.attacks.scores import Scores
 from basar_jax.attacks.smart import Smart
 from basar_jax.attacks.whitebox import WhiteBox
 

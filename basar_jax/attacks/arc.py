@@ -18,10 +18,9 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from basar_jax.answers import Access
 from basar_jax.attacks.base import Attack, Reply, Start
 from basar_jax.attacks.curvature import Linear, linearised
-from basar_jax.attacks.probes import LearntProbes, Probes
+from basar_jax.attacks.probes import POOL_EVERY, LearntProbes, Probes
 from basar_jax.attacks.space import Point, Space, inner, make_space, ratio
 from basar_jax.problem import Problem, Starts
 from basar_jax.start_stage import StartRule
@@ -34,7 +33,6 @@ LOST_STREAK, LOST_DISTANCE = 12, 1.25
 REFRESH = 20  # queries between two that ask about the centre itself
 POLISH, POLISH_NUDGE = 12, 0.004  # the last queries close in on the centre
 POWER, ITERATIONS = 6.0, 6  # for distances other than l2: the p-norm for linf, and CG's iterations
-SCALE_RATE, LOUDEST = 0.05, 2.5  # for scores: how fast their scale is followed, and the most signal
 
 
 class Step(eqx.Module):
@@ -48,7 +46,7 @@ class Step(eqx.Module):
     first: float = 0.08
     gain: float = 0.055
     decay: float = 0.7
-    width: float = 1.15
+    width: float = 1.3
     nudge: float = 1.6
 
     def start(self, spent: Int[Array, ""]) -> Float[Array, ""]:
@@ -77,9 +75,8 @@ class State(NamedTuple):
         anchor: What the next `refresh` makes the centre. Where a limit has stopped the motion,
             that stops the centre too.
         streak: How many answers in a row have been the same: positive if fooled, else negative.
-        scale: With scores, a margin's usual size.
         since: Queries since the last `refresh`, and `answers` in all.
-        memory: The probes'.
+        memory: The probes'. `gauge` is for `scores`.
     """
 
     centre: Point
@@ -92,12 +89,24 @@ class State(NamedTuple):
     anchor: Motion
     size: Float[Array, ""]
     streak: Int[Array, ""]
-    scale: Float[Array, ""]
     since: Int[Array, ""]
     answers: Int[Array, ""]
     left: Int[Array, ""]
     key: PRNGKeyArray
     memory: Any
+    gauge: Any = ()
+
+
+class Move(NamedTuple):
+    """What an answer leads to: c ← exp(−nudge) · (c + stride·u) / (1 + stride²).
+
+    Attributes:
+        signal: For the probes to learn from: about ±1, or 0 if no probe was asked about.
+    """
+
+    signal: Float[Array, ""]
+    stride: Float[Array, ""]
+    nudge: Float[Array, ""]
 
 
 class Arc(Attack[Space, State]):
@@ -110,7 +119,7 @@ class Arc(Attack[Space, State]):
     probes: Probes = LearntProbes()
     step: Step = Step()
     distances: ClassVar[tuple[str, ...]] = tuple(DISTANCES)
-    pool_every: ClassVar[int] = 8
+    pool_every: ClassVar[int] = POOL_EVERY
 
     @property
     def start_rule(self) -> StartRule:  # type: ignore[override]
@@ -132,7 +141,6 @@ class Arc(Attack[Space, State]):
             anchor=start.motion,
             size=self.step.start(spent),
             streak=jnp.int32(0),
-            scale=jnp.float32(0),
             since=jnp.int32(REFRESH),
             answers=spent,
             left=start.queries,
@@ -157,24 +165,18 @@ class Arc(Attack[Space, State]):
         )
 
     def ask(self, setup: Space, state: State) -> Motion:
-        return setup.decode(state.centre + self._width(state) * state.probe)
+        return setup.decode(self._point(state))
 
     def tell(self, setup: Space, state: State, reply: Reply) -> State:
-        sign, width = jnp.where(reply.fooled, 1, -1), self._width(state)
-        signal, scale = self._signal(state, reply)
-        streak = jnp.where(state.streak * sign > 0, state.streak + sign, sign)
+        move, state = self._move(state, reply)
         strayed = ~reply.fooled & (reply.distance > LOST_DISTANCE * state.nearest)
-        streak = jnp.where(strayed, -LOST_STREAK, streak)
+        streak = jnp.where(strayed, -LOST_STREAK, state.streak)
+        shrink = jnp.exp(-jnp.clip(move.nudge, -MOST_NUDGE, MOST_NUDGE)) / (1 + move.stride**2)
+        centre = shrink * (state.centre + move.stride * state.probe)
+        slope = shrink * (state.slope + move.stride * state.response)
 
-        nudge = jnp.where(width > 0, self.step.push(state.size) * signal, POLISH_NUDGE * sign)
-        nudge *= STREAK_GAIN ** jnp.clip(jnp.abs(streak) - 2, 0, 20)
-        stride = jnp.minimum(state.size, width) * signal
-        shrink = jnp.exp(-jnp.clip(nudge, -MOST_NUDGE, MOST_NUDGE)) / (1 + stride**2)
-        centre = shrink * (state.centre + stride * state.probe)
-        slope = shrink * (state.slope + stride * state.response)
-
-        memory = self.probes.hear(state.memory, signal * (width > 0))
-        direction, memory = self.probes.draw(setup, memory, state.key, state.answers)
+        memory = self.probes.hear(state.memory, move.signal)
+        direction, memory = self.probes.draw(setup, memory, centre, state.key, state.answers)
         probe, slope, response = _across(setup, centre, slope, direction)
         better = reply.fooled & (reply.distance < state.nearest)
         best = jnp.where(better, reply.motion, state.best)
@@ -187,9 +189,7 @@ class Arc(Attack[Space, State]):
             nearest=jnp.where(better, reply.distance, state.nearest),
             label=jnp.where(reply.fooled, reply.label, state.label),
             anchor=jnp.where(streak > -LOST_STREAK, reply.motion, best),
-            size=self.step.next_size(state.size, sign, state.answers),
             streak=streak,
-            scale=scale,
             since=state.since + 1,
             answers=state.answers + 1,
             left=reply.left,
@@ -205,32 +205,28 @@ class Arc(Attack[Space, State]):
     def findings(self, setup: Space, state: State) -> dict[str, Array]:
         return self.probes.findings(state.memory)
 
+    def _point(self, state: State) -> Point:
+        return state.centre + self._width(state) * state.probe
+
     def _width(self, state: State) -> Float[Array, ""]:
         closing = jnp.clip(state.left / POLISH * 2 - 1, 0, 1)
         return self.step.reach(state.size) * closing * (state.since + 1 < REFRESH)
 
-    def _signal(self, state: State, reply: Reply) -> tuple[Float[Array, ""], Float[Array, ""]]:
-        """The answer a, and the next `scale`."""
-        return jnp.where(reply.fooled, 1.0, -1.0), state.scale
+    def _move(self, state: State, reply: Reply) -> tuple[Move, State]:
+        return self._follow(state, jnp.where(reply.fooled, 1.0, -1.0))
 
-
-class Scores(Arc):
-    """`arc`, told the margin: a is the margin over its running root mean square.
-
-    So the scores' scale does not matter, and saturated ones give ±1, as labels do.
-    """
-
-    needs: ClassVar[Access] = Access.SCORES
-
-    def _signal(self, state: State, reply: Reply) -> tuple[Float[Array, ""], Float[Array, ""]]:
-        assert reply.margin is not None
-        size = jnp.abs(reply.margin)
-        scale = jnp.where(state.scale > 0, state.scale, size)
-        strength = jnp.where(size > 0, jnp.minimum(ratio(size, scale), LOUDEST), 1)
-        # The centre's own margin is near zero, and is no sample of the probes'.
-        rate = SCALE_RATE * (self._width(state) > 0) * jnp.any(state.probe != 0)
-        scale = jnp.where(rate > 0, scale * jnp.sqrt(1 + rate * (strength**2 - 1)), state.scale)
-        return jnp.where(reply.fooled, strength, -strength), scale
+    def _follow(self, state: State, answer: Float[Array, ""]) -> tuple[Move, State]:
+        """The move after the answer a, and the state with its next step and streak."""
+        sign, width = jnp.where(answer > 0, 1, -1), self._width(state)
+        streak = jnp.where(state.streak * sign > 0, state.streak + sign, sign)
+        nudge = jnp.where(width > 0, self.step.push(state.size) * answer, POLISH_NUDGE * sign)
+        move = Move(
+            signal=answer * (width > 0),
+            stride=jnp.minimum(state.size, width) * answer,
+            nudge=nudge * STREAK_GAIN ** jnp.clip(jnp.abs(streak) - 2, 0, 20),
+        )
+        size = self.step.next_size(state.size, sign, state.answers)
+        return move, state._replace(size=size, streak=streak)
 
 
 def _across(space: Space, centre: Point, slope: Point, direction: Point) -> tuple[Point, ...]:

@@ -92,10 +92,14 @@ def over_time(
     spectra: Float[Array, "*rows frames"], shares: Shares
 ) -> Float[Array, "*rows frames"]:
     """IDCT(√q_frequency · spectra)."""
-    coloured, frames = spectra * jnp.sqrt(shares.frequencies), spectra.shape[-1]
-    if frames > DENSE_UP_TO:
-        return idct(coloured, norm="ortho")
-    return coloured @ scipy.fft.idct(np.eye(frames, dtype="f4"), norm="ortho")
+    return from_spectra(spectra * jnp.sqrt(shares.frequencies))
+
+
+def from_spectra(spectra: Float[Array, "*rows frames"]) -> Float[Array, "*rows frames"]:
+    """The orthonormal IDCT."""
+    if (frames := spectra.shape[-1]) > DENSE_UP_TO:
+        return idct(spectra, norm="ortho")
+    return spectra @ scipy.fft.idct(np.eye(frames, dtype="f4"), norm="ortho")
 
 
 def agreement(recent: Point, before: Point, shares: Shares) -> Float[Array, "joints frames"]:

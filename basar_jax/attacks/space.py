@@ -29,7 +29,8 @@ class Space(eqx.Module):
 
     Attributes:
         reach: What one radian of each bone's turn amounts to in a point: its mean length.
-        spread: From a gradient at the joints to the point that follows it, near the original.
+        jacobian: From a point to the joints' shifts, near the original.
+        spread: From a gradient at the joints to the point that follows it there.
         stiffness: A quadratic cost on changing the bends, highest for those that vary least.
         metric: The inner product over joints: squared displacement, and stiffness. Without it,
             short bones wrap around and the search stalls. `inverse` is its inverse.
@@ -38,6 +39,7 @@ class Space(eqx.Module):
     problem: Problem
     project: bool = eqx.field(static=True)
     reach: Float[Array, "joints"]
+    jacobian: Float[Array, "joints joints"]
     spread: Float[Array, "joints joints"]
     stiffness: Float[Array, "joints joints"]
     metric: Float[Array, "joints joints"]
@@ -142,7 +144,8 @@ def make_space(problem: Problem) -> Space:
     body, layout, project = problem.body, problem.body.layout, problem.threat.valid
     skeleton, identity = layout.skeleton, jnp.eye(len(layout.skeleton))
     if not project:
-        return Space(problem, False, identity.sum(0), identity, 0 * identity, identity, identity)
+        ones, zeros = identity.sum(0), 0 * identity
+        return Space(problem, False, ones, identity, identity, zeros, identity, identity)
 
     def mean(values: Array, where: Array) -> Float[Array, "joints"]:
         return jnp.sum(values * where, -1) / jnp.maximum(where.sum(-1), 1)
@@ -169,4 +172,4 @@ def make_space(problem: Problem) -> Space:
         metric = jacobian.T @ jacobian + stiffness + 1e-3 * identity
         inverse = jnp.linalg.inv(metric)
         spread = inverse @ jacobian.T
-    return Space(problem, True, reach, spread, stiffness, metric, inverse)
+    return Space(problem, True, reach, jacobian, spread, stiffness, metric, inverse)
