@@ -23,7 +23,9 @@ from basar_jax.attacks import (
     setting,
     train_mts,
 )
+from basar_jax.defence import Defence
 from basar_jax.metrics import Metrics, evaluate
+from basar_jax.perturbation import perturb
 from basar_jax.problem import Problem, Starts
 from basar_jax.referee import Status
 from basar_jax.result import Result
@@ -41,6 +43,7 @@ __all__ = [
     "Arc",
     "Attack",
     "Boundary",
+    "Defence",
     "HopSkipJump",
     "LearntProbes",
     "Manifold",
@@ -68,6 +71,7 @@ __all__ = [
     "host_victim",
     "joint_weights",
     "manifold_projection",
+    "perturb",
     "predict",
     "random_exploration",
     "run",

@@ -8,14 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from basar_kinematics.platforms import on_cpu
 from basar_kinematics.rig import row
 
 Tree = TypeVar("Tree")
-
-
-def on_cpu() -> bool:
-    """Skipping clips pays only there: on a GPU, each turn of an open loop waits for the host."""
-    return jax.default_backend() == "cpu"
 
 
 def select(which: Bool[Array, "..."], chosen: Tree, other: Tree) -> Tree:

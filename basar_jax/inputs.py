@@ -52,31 +52,19 @@ def pose(
     check_access(victim, method.needs)
     if starts is not None and not (isinstance(starts, tuple) and len(starts) in (2, 3)):
         raise ValueError("starts must be a tuple: (motions, labels) or (motions, labels, mask)")
-    clips = _clips("motions", manifold, motions, labels, mask)
-    pool = clips if starts is None else _clips("starts", manifold, *starts)
+    clips = checked_clips("motions", manifold, motions, labels, mask)
+    pool = clips if starts is None else checked_clips("starts", manifold, *starts)
     if pool.motions.shape[1:] != (shape := clips.motions.shape)[1:]:
         raise ValueError(f"starts are {pool.motions.shape[1:]} but motions {shape[1:]}")
     if initial is not None and jnp.shape(initial) != shape:
         raise ValueError(f"initial has shape {jnp.shape(initial)}, but motions {shape}")
 
-    if up is None:
-        up = _up(manifold, motions if starts is None else starts[0], distance)
-    threat = Threat(distance, method.project, _radius(radius), _fps(fps), _direction(up))
+    upright = motions if starts is None else starts[0]
+    threat = threat_of(manifold, upright, distance, method.project, radius, fps, up)
     withheld = min(RANDOM_TRIES - kept_back, queries // 20) if kept_back else 0
     rules = Rules(*map(jnp.int32, (queries - kept_back, max(votes, LEAST_VOTES), withheld)))
 
-    def for_each(value: Any, default: int) -> Array:
-        value = jnp.asarray(default if value is None else value, jnp.int32)
-        return jnp.broadcast_to(value, shape[:1])
-
-    goal = Goal(
-        label=clips.labels,
-        target=for_each(target, UNTARGETED),
-        classes=for_each(classes, ANY_NUMBER),
-        reject=for_each(reject, DECLINED),
-    )
-    if reject is not None and not _traced(target) and np.any(np.asarray(target) == reject):
-        raise ValueError(f"class {reject} cannot be both the target and the one that declines")
+    goal = goal_of(clips.labels, target, classes, reject)
     assert clips.mask is not None
     if not (_traced(motions) or _traced(mask)):
         require_resolution(motions, manifold.skeleton, mask)
@@ -86,11 +74,36 @@ def pose(
         goal=goal,
         keys=_keys(key, shape[0]),
         seeds=clips.motions if initial is None else _motions(initial),
-        spent=for_each(None, 0),
+        spent=jnp.zeros(shape[0], jnp.int32),
         active=jnp.ones(shape[0], bool),
         unsteady=jnp.zeros(shape[0], bool),
     )
     return Shared(method, threat, rules, manifold, pool), batch
+
+
+def goal_of(
+    labels: Array, target: Any, classes: int | None = None, reject: int | None = None
+) -> Goal:
+    def for_each(value: Any, default: int) -> Array:
+        value = jnp.asarray(default if value is None else value, jnp.int32)
+        return jnp.broadcast_to(value, labels.shape)
+
+    if reject is not None and not _traced(target) and np.any(np.asarray(target) == reject):
+        raise ValueError(f"class {reject} cannot be both the target and the one that declines")
+    return Goal(
+        label=labels,
+        target=for_each(target, UNTARGETED),
+        classes=for_each(classes, ANY_NUMBER),
+        reject=for_each(reject, DECLINED),
+    )
+
+
+def threat_of(
+    manifold: Manifold, motions: Any, distance: str, valid: bool, radius: Any, fps: Any, up: Any
+) -> Threat:
+    """Without `up`, that is found from the `motions`."""
+    up = _up(manifold, motions, distance) if up is None else up
+    return Threat(distance, valid, _radius(radius), _fps(fps), _direction(up))
 
 
 def check_distance(kind: type[Attack], distance: str) -> None:
@@ -111,7 +124,9 @@ def _method(method: Attack | str) -> Attack:
     return ATTACKS[method]()
 
 
-def _clips(name: str, manifold: Manifold, motions: Any, labels: Any, mask: Any = None) -> Starts:
+def checked_clips(
+    name: str, manifold: Manifold, motions: Any, labels: Any, mask: Any = None
+) -> Starts:
     given, motions, labels = motions, _motions(motions), jnp.asarray(labels, jnp.int32)
     shape, joints, dims = motions.shape, len(manifold.skeleton), manifold.layout.dims
     if len(shape) != 4 or 0 in shape or shape[2] != joints or shape[3] < dims:
@@ -163,7 +178,7 @@ def _up(manifold: Manifold, motions: Any, distance: str) -> Float[np.ndarray, "3
     """Up, from the shape of the people. Traced motions cannot tell, so they have no floor."""
     if _traced(motions):
         if distance == "perceptual":
-            raise ValueError("with traced starts, the perceptual distance needs up, as (0, 1, 0)")
+            raise ValueError("with traced clips, the perceptual distance needs up, as (0, 1, 0)")
         return np.zeros(3)
     x = np.asarray(motions)[:: -(-len(motions) // UP_SAMPLE), ..., : manifold.layout.dims]
     return find_up(manifold.skeleton, x, np.asarray(x.any(-1)))

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from basar_jax.batching import on_cpu
+from basar_kinematics.platforms import on_cpu
 
 LEAST_PER_LANE = 8
 # They halve the time to compile a step's small kernels, and cost about 4% of their speed.

@@ -14,11 +14,11 @@ from jaxtyping import Array, Bool, Int
 
 from basar_jax import alone, driver
 from basar_jax.answers import Access
-from basar_jax.batching import on_cpu
 from basar_jax.driver import Batch, Fixed, Search, Shared
 from basar_jax.lanes import Lanes, join
 from basar_jax.result import Result, finish
 from basar_jax.victim import Victim, ask, ask_host, on_host
+from basar_kinematics.platforms import on_cpu
 
 PACE = 0.5  # seconds of compiled steps between two visits to Python
 GPU_BLOCK = 16

@@ -12,8 +12,9 @@ from jax.experimental import io_callback
 from jaxtyping import Array, Bool, Float, Int
 
 from basar_jax.answers import Access, Answer, VictimError, read_labels, read_output, read_scores
-from basar_jax.batching import in_chunks, on_cpu
+from basar_jax.batching import in_chunks
 from basar_jax.goal import Goal
+from basar_kinematics.platforms import on_cpu
 
 Victim = Callable[[Any], Any]
 """From `(batch, frames, joints, channels)` to labels `(batch,)` or scores `(batch, classes)`.

@@ -17,7 +17,7 @@ from basar_victims.compatibility import check_class_names
 from basar_victims.model_file import Model, model_bytes
 from basar_victims.preparations import check_prepared, prepare
 from basar_victims.repeats import repeat
-from basar_victims.training import new_weights
+from basar_victims.training import init
 
 RANDOM = np.random.default_rng(0)
 PAIR = Inputs(Skeleton(for_people((-1, 0, 1), 2)), 7, 3, classes=("walk", "fall"))
@@ -159,7 +159,7 @@ def test_class_names_are_compared_where_they_say_something(one, other, fault):
 
 def trained(path, network, parents, trained_on=None):
     config = Config(network, parents, 1, 3, 2, width=0.0625, scales=(2, 2))
-    model = Model(config, new_weights(config, 0), PAIR.classes, (), None, trained_on)
+    model = Model(config, init(config, 0), PAIR.classes, (), None, trained_on)
     path.write_bytes(model_bytes(model))
     return path
 

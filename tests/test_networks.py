@@ -12,7 +12,7 @@ from basar_kinematics import Skeleton
 from basar_kinematics.skeletons import NTU, OPENPOSE, for_people
 from basar_victims import Config, Inputs, Recogniser, load_network, load_victim, preprocessing
 from basar_victims.networks import fourier, stgcn
-from basar_victims.training import new_weights
+from basar_victims.training import init
 
 FIXTURES = [
     "stgcn_ntu",
@@ -106,7 +106,7 @@ def test_preprocessing_matches_its_fixture(shared):
 
 
 def checkpoint(path, network, parents=NTU.parents, seed=0, **changes):
-    weights = new_weights(Config(network, parents, 2, 3, 5, width=0.0625, scales=(3, 2)), seed)
+    weights = init(Config(network, parents, 2, 3, 5, width=0.0625, scales=(3, 2)), seed)
     weights = {
         key: torch.tensor(value + 0.05)
         for key, value in (weights | changes).items()
@@ -141,7 +141,7 @@ def test_kinetics_is_centred_inside_the_victim_and_a_lone_person_gets_an_empty_p
 
 def test_an_absent_person_is_not_recomputed():
     config = Config("tcn", toy.DATA.skeleton.parents, 2, 3, 6, 0.25)
-    plain = Recogniser(config, {key: value + 0.1 for key, value in new_weights(config, 0).items()})
+    plain = Recogniser(config, {key: value + 0.1 for key, value in init(config, 0).items()})
     cached = plain.for_frames(12)
     x = np.concatenate([toy.X[:3], toy.X[3:6] * np.float32([0, 1, 0])[:, None, None, None]], 2)
     np.testing.assert_allclose(cached(x), plain(x), rtol=1e-5)
@@ -151,7 +151,7 @@ def test_an_absent_person_is_not_recomputed():
 
 def test_sgn_answers_alike_every_time_and_its_seed_chooses_the_frames():
     config = Config("sgn", toy.DATA.skeleton.parents, 1, 3, 6, 0.125)
-    weights, x = new_weights(config, 0), np.concatenate([toy.X[:2], toy.X[2:4]] * 3, 1)
+    weights, x = init(config, 0), np.concatenate([toy.X[:2], toy.X[2:4]] * 3, 1)
     first, again, other = (Recogniser(config, weights, seed=seed)(x) for seed in (0, 0, 1))
     np.testing.assert_array_equal(first, again)
     assert np.abs(first - other).max() > 1e-4

@@ -4,7 +4,12 @@ import importlib
 from typing import Any
 
 # Imported when first used, so that `basar --help` does not wait for JAX.
-_HOMES = {"Dataset": "data", "assess": "assessing.in_memory", "measure": "running.in_memory"}
+_HOMES = {
+    "Dataset": "data",
+    "assess": "assessing.in_memory",
+    "defend": "defending",
+    "measure": "running.in_memory",
+}
 __all__ = list(_HOMES)
 
 

@@ -60,6 +60,17 @@ class InputLayout:
         split = motions.reshape(*self._sizes(motions.shape).values())
         return split.transpose(self._order).reshape(self.shape(motions.shape))
 
+    def restore(self, arranged: Any, shape: tuple[int, ...]) -> Any:
+        """The inverse of `arrange`, for any number of clips of the same size as `shape`."""
+        shape = (len(arranged), *shape[1:])
+        if arranged.shape != self.shape(shape):
+            raise ValueError(
+                f"the batch has shape {arranged.shape}, but the data as {self.text} would have "
+                f"{self.shape(shape)}"
+            )
+        split = arranged.reshape(np.array(list(self._sizes(shape).values()))[self._order])
+        return split.transpose(np.argsort(self._order).tolist()).reshape(shape)
+
     def feed_traced(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """A JAX function that takes this layout, as one that takes motions."""
         return function if self.text == OWN else lambda motions: function(self.arrange(motions))
@@ -68,13 +79,7 @@ class InputLayout:
         """The same for a victim outside JAX, whose gradients must be carried back by hand."""
 
         def step(motions: np.ndarray) -> tuple[np.ndarray, Pullback]:
-            sizes = np.array(list(self._sizes(motions.shape).values()))
-
-            def back(gradient: np.ndarray) -> np.ndarray:
-                split = gradient.reshape(sizes[self._order])
-                return split.transpose(np.argsort(self._order)).reshape(motions.shape)
-
-            return self.arrange(motions), back
+            return self.arrange(motions), lambda gradient: self.restore(gradient, motions.shape)
 
         return victim if self.text == OWN else behind(step, victim)
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.numpy
@@ -24,6 +24,7 @@ class Model(NamedTuple):
         resampled: The number of frames that its training clips were resampled to, if they were.
         trained_on: The network whose preparation those clips had had: empty for none, and None
             if the file does not say.
+        defence: How it was defended in training, if it was: the `name` and the settings.
     """
 
     config: Config
@@ -32,6 +33,7 @@ class Model(NamedTuple):
     joints: tuple[str, ...]
     resampled: int | None = None
     trained_on: str | None = None
+    defence: dict[str, Any] | None = None
 
     def recogniser(self, prepared: str = "") -> Recogniser:
         return Recogniser(self.config, self.weights, prepared=prepared, trained_on=self.trained_on)
@@ -45,6 +47,7 @@ def model_bytes(model: Model) -> bytes:
         "joints": model.joints,
         "resampled": model.resampled,
         "trained_on": model.trained_on,
+        "defence": model.defence,
     }
     return safetensors.numpy.save(model.weights, {"basar": json.dumps(about)})
 
@@ -61,7 +64,8 @@ def read_model(path: str | Path) -> Model:
         if config.network not in NETWORKS:
             raise ValueError(f"its network, {config.network!r}, is unknown")
         classes, joints = tuple(about["classes"]), tuple(about["joints"])
-        return Model(config, weights, classes, joints, about["resampled"], about.get("trained_on"))
+        training = about["resampled"], about.get("trained_on"), about.get("defence")
+        return Model(config, weights, classes, joints, *training)
     except (safetensors.SafetensorError, KeyError, TypeError) as error:
         raise ValueError(
             f"not a model written by basar train ({type(error).__name__}: {error})"

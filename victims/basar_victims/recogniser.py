@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from basar_kinematics.platforms import on_cpu
 from basar_victims import preprocessing
 from basar_victims.networks import NETWORKS, Config, sgn
 from basar_victims.networks.config import People
@@ -124,7 +125,7 @@ class Recogniser(eqx.Module):
     def network(self, x: People) -> Logits:
         """The network alone, with no preprocessing."""
         with jax.default_matmul_precision("highest"):
-            known = x.shape[2] in self.absent
+            known = x.shape[2] in self.absent and on_cpu()  # a GPU would wait at each branch
             features = self._present_features(x) if known else self._features(x)
             return NETWORKS[self.config.network].head(self._scope, self.config, features.mean(1))
 

@@ -8,7 +8,7 @@ import numpy as np
 from basar_experiments.assessing import protocol
 from basar_experiments.assessing.examination import Examined
 from basar_experiments.running.experiment import Experiment
-from basar_jax.batching import on_cpu
+from basar_kinematics.platforms import on_cpu
 
 # Rough figures for the search's own work, beside the victim's, which is timed.
 COMPILE_SECONDS = 15  # for each attack

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from basar_kinematics.platforms import on_cpu
 from basar_victims.networks import fourier
 
 Features = Float[Array, "rows frames joints channels"]
@@ -152,22 +153,17 @@ def temporal(
     """A convolution over frames, zero-padded equally at both ends. `kernel` is as stored."""
     taps = kernel[0] * kernel[1]
     large = taps >= fourier.LEAST_TAPS and x.shape[-1] >= fourier.LEAST_CHANNELS
-    spectral = large and stride == dilation == 1 and not scope.training
 
     def weights() -> tuple[Any, Any]:
         matrix = scope.weight(f"{name}.weight", (width, x.shape[-1], *kernel))
-        matrix, bias = (
-            matrix.reshape(width, -1, taps).T,
-            scope.weight(f"{name}.bias", (width,), 0.0),
-        )
-        return fourier.transform_kernel(matrix) if spectral else matrix, bias
+        return matrix.reshape(width, -1, taps).T, scope.weight(f"{name}.bias", (width,), 0.0)
 
     def apply(matrix: Array) -> Array:
-        if scope.training:  # on a CPU, a convolution's gradient is far slower than a product's
-            seen = jnp.concatenate(windows(x, taps, stride, dilation), -1)
-            return seen @ matrix.reshape(-1, width)
-        if spectral:
-            return fourier.convolve(x, matrix, taps)
+        if large and stride == dilation == 1 and not scope.training:
+            # Kept on any device, since the weights are folded before it is known where they run.
+            spectrum = scope.fixed(f"{name}.spectrum", lambda: fourier.transform_kernel(matrix))
+            if on_cpu():  # a GPU has cuDNN
+                return fourier.convolve(x, spectrum, taps)
         reach = dilation * (taps - 1) // 2
         padding = (reach, reach), (0, 0)
         axes = "NHWC", "HWIO", "NHWC"

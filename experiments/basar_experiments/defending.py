@@ -1,0 +1,61 @@
+"""Adversarial training for a data set: its default radius, and a PyTorch loop's way in."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+from basar_experiments.data import Dataset
+from basar_experiments.data.dataset import body_sizes
+from basar_experiments.running import selection
+from basar_experiments.running.experiment import fitted_limits, inputs_for
+from basar_jax.defence import BODY_SHARE, Defence
+from basar_kinematics.masks import mask_for
+from basar_victims import as_victim
+from basar_victims.adapters.pytorch import is_torch
+from basar_victims.layout import OWN
+
+SIZE_SAMPLE = 128  # clips
+
+
+def defence_for(data: Dataset, radius: float | None = None, **settings: Any) -> Defence:
+    """A `Defence`, by default at a share of the median body's size."""
+    if radius is None:
+        rows = selection.sample(data, data.training_rows, SIZE_SAMPLE, 0)
+        radius = BODY_SHARE * float(np.median(body_sizes(*data.take(rows), data.skeleton)))
+    return Defence(radius, **settings)
+
+
+def defend(
+    model: Any, data: Dataset, layout: str = OWN, radius: float | None = None, **settings: Any
+) -> Callable[..., Any]:
+    """For a PyTorch training loop: a function from a batch to the same, partly perturbed.
+
+    Call it as `x = perturbed(x, labels, progress)`, with a shuffled batch in the model's `layout`
+    and the share of the training that is done. The model's mode, weights and `.grad` are left as
+    they were.
+
+    Args:
+        data: The training set, for its skeleton, joint limits and body size.
+        settings: Those of `basar_jax.Defence`.
+    """
+    if not is_torch(model):
+        raise ValueError(f"expected a torch.nn.Module, not a {type(model).__name__}")
+    inputs, defence = inputs_for(data, layout), defence_for(data, radius, **settings)
+    victim, manifold = as_victim(model, inputs).function, fitted_limits(data)
+    mix, axes = eqx.filter_jit(defence.mix), inputs.input_layout
+
+    def perturbed(x: Any, labels: Any, progress: float = 1.0) -> Any:
+        motions = axes.restore(x.detach().float().cpu().numpy(), inputs.shape)
+        mixed = mix(
+            victim,
+            motions,
+            labels.cpu().numpy(),
+            manifold=manifold,
+            progress=np.float32(progress),
+            mask=mask_for(data.skeleton, motions, None, data.channels),
+        )
+        return x.new_tensor(np.array(axes.arrange(mixed)))
+
+    return perturbed

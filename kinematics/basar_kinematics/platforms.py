@@ -1,0 +1,38 @@
+"""Which kind of device the code that is being traced will run on.
+
+A CPU skips the work that a clip does not need, in short loops. A GPU does all clips' work at once,
+since each turn of an open loop waits for the host. Both paths give valid results anywhere.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+
+_platform = jax.make_user_context(None)  # a part of the key under which `jit` keeps its traces
+
+
+def on_cpu() -> bool:
+    return (_platform.value or _platform_of(jax.config.jax_default_device)) == "cpu"
+
+
+@contextmanager
+def tracing_for(where: Any) -> Iterator[None]:
+    """Trace for a device, or for a platform such as "cpu" or "gpu". An outer choice stands."""
+    with _platform(_platform.value or _platform_of(where)):
+        yield
+
+
+def device_of(*arrays: Any) -> Any:
+    """The device of the first of these that JAX has placed on one; else None, for the default."""
+    for array in arrays:
+        if isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer):
+            if array.committed:
+                return min(array.devices(), key=lambda device: device.id)
+    return None
+
+
+def _platform_of(where: Any) -> str:
+    where = where or jax.config.jax_default_device or jax.default_backend()
+    return where if isinstance(where, str) else where.platform
