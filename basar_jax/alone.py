@@ -5,17 +5,22 @@ a little further out, and for a random one again and again as it is. If it fails
 victim depends on its batch. If the budget ends before that is settled, the result is withdrawn.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from basar_jax.answers import Access
 from basar_jax.batching import select
+from basar_jax.driver import Batch
 from basar_jax.goal import Goal
 from basar_jax.referee import Status
 from basar_jax.result import Result, unmeasured
-from basar_jax.victim import Query
+from basar_jax.victim import Query, Victim, ask, ask_host, on_host
 
 KEPT_BACK = 2  # queries of each clip's budget
 FURTHER = 0.02
@@ -34,8 +39,23 @@ class Trial(NamedTuple):
     open: Bool[Array, "clips"]
 
 
-def begin(result: Result) -> Trial:
-    return Trial(result, jnp.zeros_like(result.queries), result.success)
+_ask = eqx.filter_jit(ask)
+
+
+def tested(victim: Victim, batch: Batch, budget: int, result: Result, stepwise: bool) -> Result:
+    """The result after this test, which is traceable unless `stepwise`."""
+
+    def turn(trial: Trial) -> Trial:
+        answer = asker(victim, query(trial, batch.motions), Access.LABELS, 1)
+        return tell(trial, batch.motions, batch.goal, budget, answer.label)
+
+    asker: Callable = ask_host if stepwise and on_host(victim) else _ask
+    trial = Trial(result, jnp.zeros_like(result.queries), result.success)
+    if not stepwise:
+        return jax.lax.while_loop(lambda trial: trial.open.any(), turn, trial).result
+    while np.any(np.asarray(trial.open)):
+        trial = turn(trial)
+    return trial.result
 
 
 @jax.jit

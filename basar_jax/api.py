@@ -6,18 +6,26 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import get_opaque_trace_state
 from jaxtyping import ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from basar_jax import alone, loops
 from basar_jax.answers import VictimError
 from basar_jax.attacks import DEFAULT_ATTACK, Attack
-from basar_jax.driver import Search
+from basar_jax.cropping import cropped
+from basar_jax.driver import Batch, Search, Shared
 from basar_jax.inputs import pose
+from basar_jax.memory import Chunk, chunk_for, memory_of
 from basar_jax.referee import Status
 from basar_jax.result import Result, for_budget
 from basar_jax.rules import DEFAULT_QUERIES, DEFAULT_VOTES
+from basar_jax.stepwise import run_stepwise
 from basar_jax.victim import Victim
 from basar_kinematics import Manifold
+from basar_kinematics.platforms import device_of, tracing_for
+
+with jax.core.eval_context():
+    _UNTRACED = get_opaque_trace_state()
 
 
 def attack(
@@ -44,6 +52,8 @@ def attack(
 ) -> Result:
     """Find, for each motion, a small change that fools the victim. Pure, and jittable.
 
+    It runs on the device that holds `motions`, or else on JAX's default one.
+
     Args:
         victim: A traceable function from motions to labels or scores, a `host_victim`, or a
             `basar_victims.torch_victim`. Arrays inside it (a `jax.tree_util.Partial`, an Equinox
@@ -65,7 +75,7 @@ def attack(
         fps: Frames a second, for planted joints and the perceptual distance. By default, 30.
         up: The direction away from the floor, for the same. By default, found from `starts`.
         votes: Against a random victim, a result needs the evidence of this many agreeing draws.
-        chunk: Rows per call of the victim.
+        chunk: Rows per call of the victim. By default, what suits the device and its memory.
     """
     tested = not getattr(victim, "row_wise", False)
     shared, batch = pose(
@@ -89,8 +99,12 @@ def attack(
         votes=votes,
         kept_back=tested * alone.KEPT_BACK,
     )
+    if get_opaque_trace_state() == _UNTRACED:  # Python can then use all cores, and skip padding
+        return _driven(shared, victim, batch, queries, chunk, (), lambda s: s, lambda s: None)
+    chunk = chunk or chunk_for(victim, batch.motions.shape[1:], shared.method.needs, memory_of())
     result = for_budget(loops.run_compiled(shared, victim, chunk, batch), queries)
-    return _checked(loops.ask_alone(victim, batch, queries, result, False)) if tested else result
+    # Nothing can be raised under `jit`, so only the status tells of a victim that fails this test.
+    return alone.tested(victim, batch, queries, result, False) if tested else result
 
 
 def run(
@@ -113,7 +127,7 @@ def run(
     A host victim is called between compiled steps: it may use JAX, and its errors surface.
 
     Args:
-        devices: Devices to share the clips among, equally. By default, JAX's default device.
+        devices: Devices to share the clips among, equally.
         resume: From the first state of the search to a saved one.
         watch: Called with the state of the search every step, or a few times a second.
         active: Which clips to attack. The others fill a last batch up to the compiled size.
@@ -130,14 +144,29 @@ def run(
         spent=jnp.asarray(np.broadcast_to(spent, clips), jnp.int32),
         unsteady=jnp.asarray(np.broadcast_to(unsteady, clips)),
     )
-    result = loops.run_stepwise(shared, victim, chunk, batch, devices, resume, watch)
-    result = for_budget(result, queries)
-    return _checked(loops.ask_alone(victim, batch, queries, result, True)) if tested else result
+    return _driven(shared, victim, batch, queries, chunk, devices, resume, watch)
 
 
-def _checked(result: Result) -> Result:
-    """Under `jit` nothing can be raised, and only the clips' status tells."""
-    traced = isinstance(result.status, jax.core.Tracer)
-    if not traced and np.any(np.asarray(result.status) == Status.BATCH_DEPENDENT):
+def _driven(
+    shared: Shared,
+    victim: Victim,
+    batch: Batch,
+    queries: int,
+    chunk: int | None,
+    devices: Sequence[Any],
+    resume: Callable[[Search], Search],
+    watch: Callable[[Search], None],
+) -> Result:
+    device = devices[0] if len(devices) else device_of(batch.motions)
+    devices = devices if len(devices) or device is None else [device]
+    with tracing_for(device):
+        shape, needs = batch.motions.shape[1:], shared.method.needs
+        rows = Chunk(chunk or chunk_for(victim, shape, needs, memory_of(device)))
+        shared, shown, smaller, restore = cropped(shared, victim, batch)
+        result = run_stepwise(shared, shown, rows, smaller, devices, resume, watch)
+        result = for_budget(restore(result), queries)
+        if not getattr(victim, "row_wise", False):
+            result = alone.tested(victim, batch, queries, result, True)
+    if np.any(np.asarray(result.status) == Status.BATCH_DEPENDENT):
         raise VictimError(alone.CAUSE)
     return result

@@ -22,8 +22,11 @@ from basar_jax.threat import Motion, Threat
 from basar_jax.victim import Query, Victim, ask
 from basar_kinematics import Manifold, bind, on_manifold
 from basar_kinematics.floor import planted_joints
+from basar_kinematics.platforms import on_cpu
 
 Motions = Float[Array, "clips frames joints channels"]
+
+BLOCK = 8  # a GPU's steps between two tests of whether to go on, unless the attack pools
 
 
 class Batch(NamedTuple):
@@ -81,6 +84,10 @@ class Search(NamedTuple):
         return self.began_at >= 0
 
     @property
+    def attacking(self) -> Bool[Array, "clips"]:
+        return (self.ledgers.phase == Phase.SEARCH) & self.stages.found
+
+    @property
     def live(self) -> Bool[Array, "clips"]:
         return self.ledgers.phase != Phase.DONE
 
@@ -123,11 +130,26 @@ def begin(shared: Shared, batch: Batch) -> tuple[Fixed, Search]:
     return map_clips(one, batch)
 
 
-def propose(shared: Shared, fixed: Fixed, search: Search) -> tuple[Search, Query]:
-    """The motion that each clip puts to the victim next."""
-    method, ledgers, problems = shared.method, search.ledgers, fixed.problems
-    searching = ledgers.phase == Phase.SEARCH
-    attacking = searching & search.stages.found
+def waits(method: Attack) -> bool:
+    """Whether `tend` runs once in a block of steps. A clip that needs it asks nothing till then."""
+    return method.can_wait and not on_cpu()
+
+
+def block_of(method: Attack) -> int:
+    return method.pool_every or BLOCK
+
+
+def ready(shared: Shared, search: Search) -> Bool[Array, "clips"]:
+    """The clips that have a query to put."""
+    if not waits(shared.method):
+        return search.live
+    untended = ~search.begun | jax.vmap(shared.method.stale)(search.states)
+    return search.live & ~(search.attacking & untended)
+
+
+def tend(shared: Shared, fixed: Fixed, search: Search) -> Search:
+    """The work that is seldom due: begin the attack where a start is found, and refresh it."""
+    method, ledgers, attacking = shared.method, search.ledgers, search.attacking
 
     def init(given: tuple[Any, PRNGKeyArray, Ledger, Motion], _: Any) -> Any:
         setup, key, ledger, best = given
@@ -140,6 +162,15 @@ def propose(shared: Shared, fixed: Fixed, search: Search) -> tuple[Search, Query
     given = fixed.setups, fixed.keys, ledgers, search.best
     states = map_where(init, attacking & ~search.begun, given, search.states)
     states = map_where(refresh, attacking & jax.vmap(method.stale)(states), fixed.setups, states)
+    began_at = jnp.where(attacking & ~search.begun, ledgers.queries, search.began_at)
+    return search._replace(states=states, began_at=began_at)
+
+
+def propose(shared: Shared, fixed: Fixed, search: Search) -> tuple[Search, Query]:
+    """The motion that each clip puts to the victim next."""
+    method, ledgers, problems = shared.method, search.ledgers, fixed.problems
+    search = search if waits(method) else tend(shared, fixed, search)
+    searching, attacking, states = ledgers.phase == Phase.SEARCH, search.attacking, search.states
     motions = _in_32_bits(jax.vmap(method.ask)(fixed.setups, states))
     chex.assert_equal_shape([motions, search.best])
 
@@ -150,9 +181,7 @@ def propose(shared: Shared, fixed: Fixed, search: Search) -> tuple[Search, Query
     motions = map_where(partial(_start_or_margin, shared.starts), scaled, sources, motions)
     motions = select(ledgers.phase == Phase.CLEAN, problems.body.original, motions)
     aim = jax.vmap(method.aim)(fixed.setups, states).astype(jnp.int32)
-    began_at = jnp.where(attacking & ~search.begun, ledgers.queries, search.began_at)
-    search = search._replace(states=states, began_at=began_at)
-    return search, Query(motions, search.live, problems.goal, aim)
+    return search, Query(motions, ready(shared, search), problems.goal, aim)
 
 
 def _start_or_margin(
@@ -206,7 +235,10 @@ def absorb(
     ledgers = jax.vmap(partial(referee.schedule, rules))(ledgers, problems.threat.radius, over)
     results = select(ruling.new_result, motions, search.results)
     best = select(again, results, select(ruling.new_best, motions, search.best))
-    return _in_32_bits(Search(states, stages, began_at, ledgers, best, results, search.steps + 1))
+    after = _in_32_bits(Search(states, stages, began_at, ledgers, best, results, search.steps))
+    if waits(method):
+        after = select(ready(shared, search), after, search)
+    return after._replace(steps=search.steps + 1)
 
 
 def _judge(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from basar_kinematics.platforms import on_cpu
+from basar_kinematics.platforms import on_cpu, platform, tracing_for
 
 LEAST_PER_LANE = 8
 # They halve the time to compile a step's small kernels, and cost about 4% of their speed.
@@ -27,16 +27,17 @@ class Lanes:
     count: int
     mesh: jax.sharding.Mesh | None = None
     device: Any = None
+    platform: str = field(default_factory=platform)  # threads do not inherit it
 
     @staticmethod
-    def of(clips: int, devices: Sequence[Any], threads: bool) -> "Lanes":
+    def of(clips: int, devices: Sequence[Any]) -> "Lanes":
         if len(devices) > 1:
             if clips % len(devices):
                 raise ValueError(f"{len(devices)} devices cannot share {clips} clips equally")
             return Lanes(1, jax.sharding.Mesh(np.array(devices), "clips"))
         # A step is hundreds of small kernels, which one loop cannot spread over a CPU's cores.
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        most = min(cores or 1, clips // LEAST_PER_LANE) if threads and on_cpu() else 1
+        most = min(cores or 1, clips // LEAST_PER_LANE) if on_cpu() else 1
         count = max((n for n in range(1, most + 1) if clips % n == 0), default=1)
         return Lanes(count, device=next(iter(devices), None))
 
@@ -56,7 +57,8 @@ class Lanes:
 
     def call(self, stage: Callable, shared: tuple, *batched: Any) -> Any:
         """`stage(*shared, *batched)` on one lane, compiled."""
-        return _compiled()(stage, self.mesh, shared, batched)
+        with tracing_for(self.platform):
+            return _compiled()(stage, self.mesh, shared, batched)
 
 
 def join(trees: Sequence[Any]) -> Any:

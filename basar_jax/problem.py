@@ -80,7 +80,8 @@ def order_starts(
     admissible = goal.met(starts.labels)
     if nearest:
         # One start at a time, so that memory does not grow with their number.
-        far = jax.lax.map(lambda m: jnp.sum(((m - body.original) * body.mask) ** 2), starts.motions)
+        shown = starts.motions[:, : len(body.original)]  # the clip may have been cropped further
+        far = jax.lax.map(lambda m: jnp.sum(((m - body.original) * body.mask) ** 2), shown)
         by_class = jnp.lexsort((far, starts.labels))
         classes = starts.labels[by_class]
         place = jnp.arange(len(far)) - jnp.searchsorted(classes, classes)

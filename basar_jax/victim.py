@@ -13,14 +13,16 @@ from jaxtyping import Array, Bool, Float, Int
 
 from basar_jax.answers import Access, Answer, VictimError, read_labels, read_output, read_scores
 from basar_jax.batching import in_chunks
+from basar_jax.convolutions import channels_last
 from basar_jax.goal import Goal
 from basar_kinematics.platforms import on_cpu
 
 Victim = Callable[[Any], Any]
 """From `(batch, frames, joints, channels)` to labels `(batch,)` or scores `(batch, classes)`.
 
-It may have these attributes: `on_host` and `vjp`, as `HostVictim` has; `cpu_chunk`, its best number
-of rows per call on a CPU; and `row_wise`, a promise that no row's answer depends on the others.
+It may have these attributes: `on_host`, `vjp` and `dlpack`, as `HostVictim` has; `cpu_chunk`, its
+best number of rows per call on a CPU; and `row_wise`, a promise that no row's answer depends on the
+others.
 """
 
 CPU_CHUNK, ACCELERATOR_CHUNK = 8, 1024
@@ -42,10 +44,15 @@ class Query(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class HostVictim:
-    """A Python function as a victim: NumPy in, anything array-like out. See `host_victim`."""
+    """A Python function as a victim: NumPy in, anything array-like out. See `host_victim`.
+
+    Attributes:
+        dlpack: Whether it takes JAX arrays too, so that on a GPU they need not visit the host.
+    """
 
     function: Victim
     vjp: Callable[[np.ndarray], tuple[Any, Callable[[np.ndarray], Any]]] | None = None
+    dlpack: bool = False
     on_host: ClassVar[bool] = True
 
     def __call__(self, motions: np.ndarray) -> Any:
@@ -69,6 +76,11 @@ def on_host(victim: Victim) -> bool:
     return getattr(victim, "on_host", False)
 
 
+def default_chunk(victim: Victim) -> int:
+    """Rows per call of a traceable victim."""
+    return (getattr(victim, "cpu_chunk", None) or CPU_CHUNK) if on_cpu() else ACCELERATOR_CHUNK
+
+
 def check_access(victim: Victim, access: Access) -> None:
     """Refuse what can be refused without a query."""
     if not on_host(victim) and any(k.__module__.startswith("torch.") for k in type(victim).__mro__):
@@ -85,24 +97,30 @@ def ask(
     if on_host(victim):
         return _through_callback(victim, query, access, chunk, soft)
 
-    def answer(given: Query, _: Answer | None = None) -> Answer:
+    def answer(given: Query) -> Answer:
         return _answer(victim, lambda rows: jax.vjp(victim, rows), given, access, soft, jnp)
 
-    size = chunk or (getattr(victim, "cpu_chunk", CPU_CHUNK) if on_cpu() else ACCELERATOR_CHUNK)
+    def in_loop(given: Query, _: Answer) -> Answer:
+        return channels_last(answer, given) if on_cpu() else answer(given)
+
+    size = chunk or default_chunk(victim)
     query = jax.tree.map(jnp.asarray, query)
     if access == Access.LABELS:
         blank = Answer(jnp.zeros(len(query.live), jnp.int32))
     else:  # only the victim knows how many classes it has
         shapes = jax.eval_shape(answer, jax.tree.map(lambda a: a[:size], query))
         blank = jax.tree.map(lambda a: jnp.zeros((len(query.live), *a.shape[1:]), a.dtype), shapes)
-    return in_chunks(answer, query.live, query, blank, size)
+    return in_chunks(in_loop, query.live, query, blank, size)
 
 
 def ask_host(
     victim: Victim, query: Query, access: Access, chunk: int | None = None, soft: bool = False
 ) -> Answer:
     """`ask` for a victim outside JAX, in NumPy. With no `chunk`, all rows go in one call."""
-    query = jax.tree.map(np.asarray, query)
+    motions = query.motions
+    direct = getattr(victim, "dlpack", False) and isinstance(motions, jax.Array) and not on_cpu()
+    motions = motions if direct and len(motions.devices()) == 1 else np.asarray(motions)
+    query = jax.tree.map(np.asarray, query._replace(motions=None))._replace(motions=motions)
     rows, vjp = np.flatnonzero(query.live), getattr(victim, "vjp", None)
     if not len(rows):
         return Answer(np.zeros(len(query.live), np.int32))  # type: ignore[arg-type]
@@ -112,10 +130,13 @@ def ask_host(
         for part in np.split(rows, range(size, len(rows), size))
     ]
 
-    def in_place(*pieces: np.ndarray) -> np.ndarray:
-        whole = np.zeros((len(query.live), *pieces[0].shape[1:]), pieces[0].dtype)
-        whole[rows] = np.concatenate(pieces)
-        return whole
+    def in_place(*pieces: Any) -> Any:
+        """The rows that were not asked about get zeros."""
+        xp = pieces[0].__array_namespace__()
+        if len(rows) == len(query.live):
+            return pieces[0] if len(pieces) == 1 else xp.concatenate(pieces)
+        places = np.where(query.live, np.cumsum(query.live) - 1, -1)
+        return xp.concatenate([*pieces, xp.zeros_like(pieces[0][:1])])[places]
 
     return jax.tree.map(in_place, *parts)
 
@@ -158,7 +179,8 @@ def _answer(victim: Victim, vjp: Any, query: Query, access: Access, soft: bool, 
         )
     answer, slopes = read_scores(output, query.goal, query.aim, xp, soft)
     gradient = guarded(pullback, slopes.reshape(output.shape).astype(output.dtype))
-    return answer._replace(gradient=xp.asarray(gradient, np.float32).reshape(motions.shape))
+    gradient = motions.__array_namespace__().asarray(gradient, np.float32)
+    return answer._replace(gradient=gradient.reshape(motions.shape))
 
 
 def _through_callback(
@@ -174,7 +196,7 @@ def _through_callback(
     def host(query: Query) -> Answer:
         if not np.any(query.live):
             return jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), shapes)
-        answer: Any = ask_host(victim, query, access, chunk, soft)
+        answer: Any = ask_host(victim, jax.tree.map(np.asarray, query), access, chunk, soft)
         if answer.scores is None:
             return answer
         if (missing := CALLBACK_CLASSES - answer.scores.shape[1]) < 0:

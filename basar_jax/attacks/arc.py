@@ -30,7 +30,7 @@ from basar_jax.threat import DISTANCES, Motion
 LEAST_STEP, MOST_STEP = 0.002, 0.2
 LEAST_NUDGE, MOST_NUDGE, STREAK_GAIN = 2e-4, 0.15, 1.3
 LOST_STREAK, LOST_DISTANCE = 12, 1.25
-REFRESH = 20  # queries between two that ask about the centre itself
+REFRESH = 24  # queries between two that ask about the centre itself
 POLISH, POLISH_NUDGE = 12, 0.004  # the last queries close in on the centre
 POWER, ITERATIONS = 6.0, 6  # for distances other than l2: the p-norm for linf, and CG's iterations
 
@@ -119,6 +119,8 @@ class Arc(Attack[Space, State]):
     probes: Probes = LearntProbes()
     step: Step = Step()
     distances: ClassVar[tuple[str, ...]] = tuple(DISTANCES)
+    can_wait: ClassVar[bool] = True
+    crops: ClassVar[bool] = True
     pool_every: ClassVar[int] = POOL_EVERY
 
     @property

@@ -74,6 +74,10 @@ class Attack(eqx.Module, Generic[Setup, State]):
     start_rule: ClassVar[StartRule] = StartRule(candidates=8, precision=1 / 16)
     pool_every: ClassVar[int] = 0
     """The queries between two pooling stages, or 0 for none; see `lesson` and `learn`."""
+    can_wait: ClassVar[bool] = False
+    """Whether `refresh` is rare and ends `stale`. A GPU then runs it only once in a few steps."""
+    crops: ClassVar[bool] = False
+    """Whether it may be given the clips without the padding that all of them have."""
     transfers: ClassVar[bool] = False
     """Whether `prepare` makes the motion on a stand-in for the victim. See `Transfer`."""
     needs_target: ClassVar[bool] = False

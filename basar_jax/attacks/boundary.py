@@ -50,6 +50,7 @@ class Boundary(Attack[Problem, State]):
     """A random walk along the boundary, on free positions, with Foolbox's default settings."""
 
     project: bool = eqx.field(default=False, init=False)
+    crops: ClassVar[bool] = True
     start_rule: ClassVar[StartRule] = StartRule(candidates=1, precision=0.01)
 
     def init(self, setup: Problem, key: PRNGKeyArray, start: Start) -> State:

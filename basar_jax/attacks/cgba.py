@@ -64,6 +64,7 @@ class CGBA(Attack[Problem, State]):
 
     project: bool = eqx.field(default=False, init=False)
     reduction: float = setting(4.0, "Probes use the lowest 1/this of the frequencies.", low=1)
+    crops: ClassVar[bool] = True
     start_rule: ClassVar[StartRule] = StartRule(candidates=1, precision=TOLERANCE)
 
     def init(self, setup: Problem, key: PRNGKeyArray, start: Start) -> State:

@@ -14,6 +14,7 @@ from jax.scipy.fft import dct, idct
 from jaxtyping import Array, Float
 
 from basar_jax.attacks.space import Point, Space, inner, ratio
+from basar_kinematics.platforms import iterate
 from basar_kinematics.vectors import mix
 
 Linear = Callable[[Point], Point]
@@ -42,7 +43,7 @@ class Local(NamedTuple):
     def solve(self, force: Point, iterations: int, precondition: Linear | None = None) -> Point:
         """curvature⁻¹·force by conjugate gradients, within the range of `precondition`."""
 
-        def iterate(_: Array, carry: tuple[Point, Point, Point, Array]) -> tuple:
+        def improve(_: Array, carry: tuple[Point, Point, Point, Array]) -> tuple:
             answer, residual, direction, before = carry
             guess = (precondition or self.inverse)(residual)
             now = inner(residual, guess)
@@ -52,7 +53,7 @@ class Local(NamedTuple):
             return answer + length * direction, residual - length * response, direction, now
 
         zero = jnp.zeros_like(force)
-        return jax.lax.fori_loop(0, iterations, iterate, (zero, force, zero, zero.sum()))[0]
+        return iterate(iterations, improve, (zero, force, zero, zero.sum()))[0]
 
 
 def linearised(space: Space, point: Point, power: Float[Array, ""]) -> Local:

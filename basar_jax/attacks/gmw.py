@@ -72,6 +72,10 @@ class GMW(Attack[Problem, Walk]):
     w: float = setting(1.0, "The weight of acceleration in Eq. 6.", low=0, high=1000)
     start_rule: ClassVar[StartRule] = StartRule(candidates=1, precision=1)
 
+    @property
+    def crops(self) -> bool:  # type: ignore[override]
+        return self.weights is None
+
     def init(self, setup: Problem, key: PRNGKeyArray, start: Start) -> Walk:
         # A walk that goes on from an earlier one is at the boundary already.
         going_on, beta = setup.spent > 0, jnp.float32(FIRST_BETA)

@@ -62,6 +62,7 @@ class HopSkipJump(Attack[Problem, State]):
     """Estimates the boundary's normal, on free positions, with Foolbox's default settings."""
 
     project: bool = eqx.field(default=False, init=False)
+    crops: ClassVar[bool] = True
     start_rule: ClassVar[StartRule] = StartRule(candidates=1, precision=1)
 
     def init(self, setup: Problem, key: PRNGKeyArray, start: Start) -> State:

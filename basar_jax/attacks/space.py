@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from basar_jax.problem import Problem
 from basar_jax.threat import Motion
 from basar_kinematics import Body, moves
+from basar_kinematics.platforms import iterate
 from basar_kinematics.vectors import dot, mix, to_vectors, turn
 
 Point = Float[Array, "3 joints frames"]
@@ -85,10 +86,10 @@ class Space(eqx.Module):
             return self.tangent(vectors)
         along, scale = (
             self.body.angles.directions * self.body.turns,
-            jnp.diag(self.inverse)[:, None],
+            jnp.sum(self.inverse * np.eye(len(self.inverse)), 1, keepdims=True),
         )
 
-        def iterate(_: Array, carry: tuple[Array, Array, Array]) -> tuple:
+        def improve(_: Array, carry: tuple[Array, Array, Array]) -> tuple:
             vectors, direction, before = carry
             stretch = dot(along, vectors)
             now = jnp.sum(stretch**2 / scale, 0)
@@ -98,7 +99,7 @@ class Space(eqx.Module):
             return vectors - length * response, direction, now
 
         first = vectors, jnp.zeros_like(vectors[0]), jnp.zeros_like(vectors[0, 0])
-        return self.tangent(jax.lax.fori_loop(0, ITERATIONS, iterate, first)[0])
+        return self.tangent(iterate(ITERATIONS, improve, first)[0])
 
     def apply_metric(self, point: Point) -> Point:
         """The metric times a point, so that `inner(a, apply_metric(b))` is their inner product."""

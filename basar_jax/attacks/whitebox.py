@@ -77,6 +77,8 @@ class WhiteBox(Attack[Space, State]):
     )
     needs: ClassVar[Access] = Access.GRADIENTS
     distances: ClassVar[tuple[str, ...]] = tuple(DISTANCES)
+    can_wait: ClassVar[bool] = True
+    crops: ClassVar[bool] = True
     start_rule: ClassVar[StartRule] = StartRule(candidates=0, precision=1)
 
     def prepare(self, problem: Problem, starts: Starts) -> Space:

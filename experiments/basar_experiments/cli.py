@@ -1,7 +1,6 @@
 """The `basar` command."""
 
 import importlib
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from absl import flags
 from basar_experiments.commands.arguments import expanded
 from basar_experiments.messages.errors import EXPECTED, describe
 from basar_experiments.messages.terminal import escape_unencodable, warn
+from basar_experiments.process import prepare_process
 
 COMMANDS = {
     "demo": "make some motion, train two small recognisers and assess them",
@@ -44,8 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warn(f"unknown command {name!r}: choose from {', '.join(COMMANDS)}", "error")
         return 2
 
-    # By default JAX takes most of a GPU's memory at once, leaving none for a PyTorch victim.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    prepare_process()
     command = importlib.import_module(f"basar_experiments.commands.{name}")
     values = flags.FlagValues()
     command.define(values)

@@ -1,10 +1,10 @@
 """Numerical inverse kinematics: the pose with given bone lengths nearest to given positions."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from basar_kinematics.platforms import iterate
 from basar_kinematics.pose import Pose, inverse_kinematics, split_bones
 from basar_kinematics.rig import Layout, Rig
 from basar_kinematics.vectors import dot, mix, reject, to_vectors, unit
@@ -78,10 +78,10 @@ def nearest_directions(
 
         zero = jnp.zeros_like(pull)
         start = (zero, across(pull), zero, zero[0, 0])
-        step, *_rest = jax.lax.fori_loop(0, INNER_STEPS, conjugate_gradient, start)
+        step, *_rest = iterate(INNER_STEPS, conjugate_gradient, start)
         return unit(directions + step / safe_lengths)
 
-    return jax.lax.fori_loop(0, steps, gauss_newton, directions)
+    return iterate(steps, gauss_newton, directions)
 
 
 def _means(layout: Layout) -> Float[np.ndarray, "joints joints"]:

@@ -4,17 +4,24 @@ A CPU skips the work that a clip does not need, in short loops. A GPU does all c
 since each turn of an open loop waits for the host. Both paths give valid results anywhere.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
+State = TypeVar("State")
+
+MOST_UNROLLED = 64
 _platform = jax.make_user_context(None)  # a part of the key under which `jit` keeps its traces
 
 
 def on_cpu() -> bool:
-    return (_platform.value or _platform_of(jax.config.jax_default_device)) == "cpu"
+    return platform() == "cpu"
+
+
+def platform() -> str:
+    return _platform.value or _platform_of(None)
 
 
 @contextmanager
@@ -24,12 +31,23 @@ def tracing_for(where: Any) -> Iterator[None]:
         yield
 
 
+def iterate(times: int, turn: Callable[[Any, State], State], state: State) -> State:
+    """`fori_loop` for a few small turns. A GPU gets them unrolled, so that it can fuse them."""
+    if times == 1:
+        return turn(0, state)
+    return jax.lax.fori_loop(0, times, turn, state, unroll=unrolled(times))
+
+
+def unrolled(times: int) -> int | bool:
+    return 1 if on_cpu() else times <= MOST_UNROLLED or MOST_UNROLLED
+
+
 def device_of(*arrays: Any) -> Any:
     """The device of the first of these that JAX has placed on one; else None, for the default."""
     for array in arrays:
-        if isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer):
-            if array.committed:
-                return min(array.devices(), key=lambda device: device.id)
+        concrete = isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer)
+        if concrete and array.committed:
+            return min(array.devices(), key=lambda device: device.id)
     return None
 
 

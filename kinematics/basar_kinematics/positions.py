@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from basar_kinematics.manifold import Body
 from basar_kinematics.moves import Motion, Vectors, move_to, shifts_of
+from basar_kinematics.platforms import iterate
 from basar_kinematics.vectors import dot, mix, to_vectors, unit
 
 ROUNDS = 12
@@ -51,9 +52,7 @@ def move_on_positions(body: Body, motion: Motion, w: float) -> Vectors:
             now = (ahead - gradient / stiffest) * moves
             return now, now + momentum * (now - last)
 
-        moved, _ahead = jax.lax.fori_loop(
-            0, math.ceil(3 * math.sqrt(stiffest)), step, (moved, moved)
-        )
+        moved, _ahead = iterate(math.ceil(3 * math.sqrt(stiffest)), step, (moved, moved))
         return moved, excess(moved, multipliers)
 
     moved, _ = jax.lax.fori_loop(0, ROUNDS, one_round, (wanted, jnp.zeros_like(wanted)))

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from basar_kinematics.platforms import on_cpu
 from basar_kinematics.skeleton import Skeleton
 from basar_kinematics.vectors import Parts, conjugate, frame_from_axes, mix, multiply, swung, x_axis
 
@@ -107,9 +108,15 @@ def descend(
 
     `swing(rest_frame, given)` says where one bone points in its rest frame, as `halfway` does.
     It gets that bone's row of each array in `given`. Hollow bones are passed over.
+
+    A CPU takes one bone at a time. A GPU takes all those of one depth, so `swing` gets their rows.
     """
     layout = rig.layout
-    bones = np.concatenate(layout.levels)
+    widest = max(map(len, layout.levels))
+    by_depth = np.stack(
+        [np.resize(level, widest) for level in layout.levels]
+    )  # filled with repeats
+    bones = np.concatenate(layout.levels) if on_cpu() else by_depth
 
     def visit(frames: Parts, step: Array) -> tuple[Parts, None]:
         bone, above = step
@@ -117,14 +124,20 @@ def descend(
         return with_row(frames, bone, swung(rest, swing(rest, row(given, bone)))), None
 
     frames = tuple(part[layout.skeleton.person] for part in orientation)
-    return jax.lax.scan(visit, frames, np.c_[bones, layout.above[bones]].astype(np.uint32))[0]
+    return jax.lax.scan(visit, frames, np.stack([bones, layout.above[bones]], 1).astype(np.uint32))[
+        0
+    ]
 
 
 def row(arrays: Any, index: Array) -> Any:
-    """One row of every array in a tree."""
+    """One row of every array in a tree. For several, a number for each row becomes a column."""
+    if index.ndim:
+        return jax.tree.map(lambda a: a[index] if a.ndim > 1 else a[index, None], arrays)
     return jax.tree.map(lambda a: jax.lax.dynamic_index_in_dim(a, index, keepdims=False), arrays)
 
 
 def with_row(parts: Parts, index: Array, values: Parts) -> Parts:
+    if index.ndim:
+        return tuple(part.at[index].set(value) for part, value in zip(parts, values, strict=True))
     update = jax.lax.dynamic_update_index_in_dim
     return tuple(update(part, value, index, 0) for part, value in zip(parts, values, strict=True))

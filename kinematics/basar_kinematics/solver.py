@@ -2,9 +2,10 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
+
+from basar_kinematics.platforms import iterate
 
 
 def solve_angles(
@@ -52,5 +53,5 @@ def solve_angles(
         now = jnp.clip(moved, floor, ceiling)
         return now, now + momentum * (now - last)
 
-    change, _ = jax.lax.fori_loop(0, math.ceil(12 * math.sqrt(stiffest)), step, (first, first))
+    change, _ = iterate(math.ceil(12 * math.sqrt(stiffest)), step, (first, first))
     return jnp.clip(original + change, low, high)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -69,9 +70,12 @@ def with_repeats(
     def step(motions: np.ndarray) -> tuple[np.ndarray, Pullback]:
         sources = _sources(motions, repeats, joints)
 
-        def back(gradient: np.ndarray) -> np.ndarray:
+        def back(gradient: Any) -> Any:
+            """A value's gradient is the sum over its copies."""
+            if isinstance(gradient, jax.Array):
+                return (0 * gradient).at[sources].add(gradient)
             total = np.zeros_like(gradient)
-            np.add.at(total, sources, gradient)  # a value's gradient is the sum over its copies
+            np.add.at(total, sources, gradient)
             return total
 
         return motions[sources], back

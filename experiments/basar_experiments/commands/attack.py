@@ -26,12 +26,14 @@ def main(values: flags.FlagValues) -> None:
     for name in run_flags.AXES:
         if len(set(values[name].value or ())) > 1:
             raise flags.Error(f"--{name} is given more than once: use basar sweep for that")
+    data_flags.require(values, "data", "victim", "out")
+    forget()
+    run_flags.settle_batch(values, [RunFolder(Path(values.out))])
     (settings,) = run_flags.cells(values)
     attack(settings, Path(values.out), run_flags.options(values))
 
 
 def attack(settings: Settings, out: Path, options: Options) -> None:
-    forget()
     folder = RunFolder(out)
     if not carry_out(load_experiment(settings, options), folder, options):
         terminal.say("This share is done. The last one to finish writes the results.")

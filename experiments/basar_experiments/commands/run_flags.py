@@ -2,15 +2,20 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+import jax
 from absl import flags
 
 from basar_experiments.commands import attack_flags, data_flags
 from basar_experiments.running.attack_settings import find_attack, takes_surrogate
 from basar_experiments.running.settings import COMMON, Options, Settings
+from basar_experiments.running.sources import load_data
+from basar_experiments.storage.run_folder import RunFolder
 from basar_jax import ATTACKS
+from basar_jax.memory import batch_for, memory_of
 from basar_jax.rules import MAX_QUERIES, MIN_QUERIES
 from basar_jax.threat import DISTANCES
 from basar_victims import Inputs
@@ -49,7 +54,7 @@ def define(values: flags.FlagValues) -> None:
     flag(flags.DEFINE_list, "clips", "The names of the clips to attack.")
     count("limit", "Attack a seeded sample of this many clips.")
     text("split", "The split to attack, or all.")
-    count("batch", "Clips attacked at once. Memory grows with it.")
+    count("batch", "Clips attacked at once. On a GPU, the default is as many as suit its memory.")
     count("chunk", "Rows per call of the victim. By default, what suits the device.")
     axis(flags.DEFINE_multi_integer, "seed", "The random seed.")
     count(
@@ -98,6 +103,18 @@ def cells(values: flags.FlagValues) -> list[Settings]:
         if cell["target"] is not None or not kind.needs_target:
             found.append(Settings(**cell, own=own[cell["attack"]]))
     return list(dict.fromkeys(found))
+
+
+def settle_batch(values: flags.FlagValues, folders: Iterable[RunFolder], here: bool = True) -> None:
+    """Without --batch: that of the runs in these folders, or one for the devices `here`."""
+    if values["batch"].present:
+        return
+    if record := next(filter(None, (folder.record() for folder in folders)), None):
+        values.batch = record["settings"]["batch"]
+    elif here and (memory := memory_of()):
+        by_data = {cell.data: cell for cell in cells(values)}
+        each = min(batch_for(load_data(cell).shape, memory) for cell in by_data.values())
+        values.batch = each * jax.local_device_count()
 
 
 def shared(values: flags.FlagValues) -> dict[str, Any]:

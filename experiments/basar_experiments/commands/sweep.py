@@ -43,7 +43,9 @@ def main(values: flags.FlagValues) -> int:
     settings, options, out = run_flags.cells(values), run_flags.options(values), Path(values.out)
     ray = run_flags.ray(values)
     names = sweep_folder.cell_names(settings)
-    cells = [(cell, RunFolder(out / name)) for cell, name in zip(settings, names, strict=True)]
+    folders = [RunFolder(out / name) for name in names]
+    run_flags.settle_batch(values, folders, here=not ray)
+    cells = list(zip(run_flags.cells(values), folders, strict=True))
     if values.dry_run:
         _list(cells)
         return 0

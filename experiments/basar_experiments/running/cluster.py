@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 from basar_experiments.messages import terminal
 from basar_experiments.messages.errors import describe
+from basar_experiments.process import prepare_process
 from basar_experiments.running import runner
 from basar_experiments.running.cores import keep_to_cores
 from basar_experiments.running.settings import Options, Settings
@@ -145,7 +146,7 @@ class Worker:
     """
 
     def prepare(self, directory: Path, cores: int) -> None:
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        prepare_process()
         os.chdir(directory)
         self.locks = keep_to_cores(cores)
 

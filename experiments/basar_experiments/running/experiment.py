@@ -33,6 +33,7 @@ from basar_jax.answers import (
 )
 from basar_jax.goal import UNTARGETED, Goal
 from basar_jax.inputs import check_distance
+from basar_jax.memory import Chunk, chunk_for, memory_of
 from basar_jax.rules import MIN_QUERIES, check_budget
 from basar_jax.victim import Query, Victim, ask, ask_host, check_access, guarded, on_host
 from basar_kinematics import Manifold, fit_manifold, require_resolution
@@ -105,6 +106,7 @@ class Experiment:
     limits: Manifold | None = None
     chunk: int | None = None
     _methods: dict[tuple[int, ...], basar_jax.Attack] = field(default_factory=dict, init=False)
+    _chunks: dict[tuple[int, Access], Chunk] = field(default_factory=dict, init=False)
 
     def check(self) -> None:
         """Refuse bad settings, before any query."""
@@ -212,7 +214,7 @@ class Experiment:
         asker: Callable[..., Answer] = ask_host if on_host(victim) else _ask
         known: Any = np.zeros(len(motions), np.int32) if labels is None else labels.astype(np.int32)
         aims: Any = np.full(len(motions), BEST_RIVAL) if rivals is None else rivals
-        parts = []
+        parts, chunk = [], self._chunk(victim, access)
         for at in range(0, len(motions), size):
             rows = np.arange(at, at + size)  # always as many, so that it compiles once
             live, rows = rows < len(motions), np.minimum(rows, len(motions) - 1)
@@ -221,19 +223,29 @@ class Experiment:
                 lambda a: np.broadcast_to(np.int32(a), size), Goal(known[rows], anywhere)
             )
             query = Query(motions[rows], live, goal, aims[rows].astype(np.int32))
-            answer = asker(victim, query, access, self.chunk)
+            answer = chunk.fitting(victim, size, partial(asker, victim, query, access))
             parts.append(jax.tree.map(lambda a, live=live: np.asarray(a)[live], answer))
         return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
 
     def output(self, motions: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The victim's labels, and its scores if it gives any."""
-        victim, size = self.victim.function, self.chunk or self.settings.batch
+        victim = self.victim.function
         function = victim if on_host(victim) else partial(_call, victim)
-        parts = np.split(motions, range(size, len(motions), size))
-        output = np.concatenate([read_output(guarded(function, x), len(x), np) for x in parts])
-        return read_labels(output, len(motions), np), output.astype(
-            float
-        ) if output.ndim == 2 else None
+
+        def ask_in(chunk: int | None) -> np.ndarray:
+            size = chunk or self.settings.batch
+            parts = np.split(motions, range(size, len(motions), size))
+            return np.concatenate([read_output(guarded(function, x), len(x), np) for x in parts])
+
+        output = self._chunk(victim, Access.SCORES).fitting(victim, len(motions), ask_in)
+        scores = output.astype(float) if output.ndim == 2 else None
+        return read_labels(output, len(motions), np), scores
+
+    def _chunk(self, victim: Victim, access: Access) -> Chunk:
+        if (key := (id(victim), access)) not in self._chunks:
+            fitted = self.chunk or chunk_for(victim, self.data.shape, access, memory_of())
+            self._chunks[key] = Chunk(fitted)
+        return self._chunks[key]
 
     def labels_of(self, rows: Rows) -> Int[np.ndarray, "rows"]:
         """What the victim says about these clips."""

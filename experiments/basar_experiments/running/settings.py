@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from basar_experiments.running.attack_settings import find_attack, resolved
 from basar_jax.attacks import DEFAULT_ATTACK
+from basar_jax.memory import CPU_BATCH
 from basar_jax.rules import DEFAULT_QUERIES, DEFAULT_VOTES
 from basar_victims import Inputs
 
@@ -40,7 +41,7 @@ class Settings:
     clips: tuple[str, ...] | None = None
     limit: int | None = None
     split: str = "test"
-    batch: int = 64
+    batch: int = CPU_BATCH
     seed: int = 0
     votes: int = DEFAULT_VOTES
     limits: str | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,24 +12,39 @@ MAX_FRAMES = 1_000_000
 MAX_VALUES = 100_000_000  # frames × joints of one file
 LARGEST = 1e15  # no coordinate is this large in any unit, and its square still fits float32
 
+Line = tuple[int, str]  # its number, and its text
+
 
 class Lines:
     """The words of each line that has any. `number` is the line that was read last."""
 
     def __init__(self, lines: Iterator[str], comment: str | None) -> None:
-        self._lines, self._comment, self.number = lines, comment, 0
+        self._lines = (pair for pair in enumerate(lines, 1) if not pair[1].isspace())
+        self._comment, self.number = comment, 0
 
     def __iter__(self) -> "Lines":
         return self
 
     def __next__(self) -> list[str]:
         for line in self._lines:
-            self.number += 1
-            if "\0" in line:
-                raise ValueError("this is not UTF-8 or ASCII text (is it UTF-16, or binary?)")
-            if words := (line.partition(self._comment)[0] if self._comment else line).split():
+            if words := self.words(line):
                 return words
         raise StopIteration
+
+    def words(self, line: Line) -> list[str]:
+        """A line's words. It becomes the one that errors are blamed on."""
+        self.number, text = line
+        if "\0" in text:
+            raise ValueError("this is not UTF-8 or ASCII text (is it UTF-16, or binary?)")
+        return (text.partition(self._comment)[0] if self._comment else text).split()
+
+    def take(self, count: int, what: str) -> list[Line]:
+        """The next lines that are not blank, as they are, for a reader that parses many at once."""
+        taken = list(islice(self._lines, count))
+        self.number = taken[-1][0] if taken else self.number
+        if len(taken) < count:
+            raise ValueError(f"the file ends before {what}")
+        return taken
 
     def expect(self, what: str) -> list[str]:
         if (words := next(self, None)) is None:

@@ -21,15 +21,17 @@ class OnHost:
     Attributes:
         vjp: `jax.vjp` in NumPy: from motions to their scores and a pullback, which takes a
             cotangent `(clips, classes)` to a gradient of the motions' shape. None if it has none.
+        dlpack: Whether it takes a JAX array as it is, and then gives its gradient as one.
     """
 
     on_host: ClassVar[bool] = True
 
     function: Callable[[np.ndarray], Any]
     vjp: Callable[[np.ndarray], tuple[Scores, Pullback]] | None = None
+    dlpack: bool = False
 
     def __call__(self, motions: Float[np.ndarray, "clips frames joints channels"]) -> Any:
-        return self.function(np.asarray(motions))
+        return self.function(motions if self.dlpack else np.asarray(motions))
 
 
 def behind(step: Callable[[np.ndarray], tuple[np.ndarray, Pullback]], victim: OnHost) -> OnHost:
@@ -37,11 +39,13 @@ def behind(step: Callable[[np.ndarray], tuple[np.ndarray, Pullback]], victim: On
 
     def vjp(motions: np.ndarray) -> tuple[Scores, Pullback]:
         assert victim.vjp is not None
-        shown, back = step(np.asarray(motions))
+        shown, back = step(motions)
         scores, pullback = victim.vjp(shown)
         return scores, lambda cotangent: back(pullback(cotangent))
 
-    return OnHost(lambda motions: victim(step(motions)[0]), vjp if victim.vjp else None)
+    return OnHost(
+        lambda motions: victim(step(motions)[0]), vjp if victim.vjp else None, victim.dlpack
+    )
 
 
 def from_function(function: Callable[[np.ndarray], Any], classes: tuple[str, ...]) -> OnHost:

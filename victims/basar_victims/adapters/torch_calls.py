@@ -56,8 +56,8 @@ class AnyBatch:
         try:
             return self._once(x)
         except Exception as error:
-            if len(x) in self.worked:  # so the size is not the cause
-                raise
+            if len(x) in self.worked or isinstance(error, torch.OutOfMemoryError):
+                raise  # a fixed size is not the cause
             if len(x) == 1:  # `squeeze()` inside a model breaks it for one row, and only then
                 with suppress(Exception):
                     return self._in_batches(x, 2)

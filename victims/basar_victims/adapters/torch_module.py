@@ -1,16 +1,20 @@
-"""A PyTorch module's scores and gradients, in NumPy."""
+"""A PyTorch module's scores and gradients. On a GPU, motions and gradients stay there."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
 
 from basar_victims.adapters.host import Pullback, Scores
 from basar_victims.adapters.precision import full_precision
 from basar_victims.adapters.torch_calls import AnyBatch
+
+Motions = np.ndarray | jax.Array
 
 CUT_OFF = (
     "its scores are cut off from its input, so it has no gradients: look for detach(), no_grad(), "
@@ -28,15 +32,17 @@ class TorchModule:
         self.inspected = False
         self.fused_rnn = False
 
-    def scores(self, x: np.ndarray) -> np.ndarray:
+    def scores(self, x: Motions) -> np.ndarray:
         with full_precision(), evaluating(self.module), torch.no_grad():
             return _to_numpy(self.forward(self._to_torch(x)))
 
-    def vjp(self, x: np.ndarray) -> tuple[Scores, Pullback]:
+    def vjp(self, x: Motions) -> tuple[Scores, Pullback]:
         with self._recording(), evaluating(self.module):
             given = self._to_torch(x).requires_grad_()
             try:
                 scores = self.forward(given)
+            except torch.OutOfMemoryError:
+                raise
             except RuntimeError as error:
                 self.scores(x)  # if this fails too, gradients are not the cause
                 raise ValueError(f"{CUT_OFF} ({error})") from error
@@ -49,13 +55,15 @@ class TorchModule:
             if self.fused_rnn:
                 return self.vjp(x)
 
-        def pullback(cotangent: np.ndarray) -> np.ndarray:
+        def pullback(cotangent: np.ndarray) -> Any:
             with self._recording(), evaluating(self.module):
                 weights = torch.from_numpy(np.array(cotangent)).to(scores)
                 try:  # unlike `backward`, this leaves the parameters' `.grad` alone
                     (gradient,) = torch.autograd.grad(scores, given, weights, retain_graph=True)
                 except RuntimeError as error:
                     raise ValueError(f"PyTorch cannot differentiate it: {error}") from error
+            if _beside(x, gradient):
+                return jnp.from_dlpack(gradient.float().contiguous())
             return _to_numpy(gradient).astype(x.dtype)
 
         return _to_numpy(scores), pullback
@@ -71,10 +79,17 @@ class TorchModule:
             finally:
                 torch.backends.cudnn.enabled = cudnn
 
-    def _to_torch(self, x: np.ndarray) -> torch.Tensor:
+    def _to_torch(self, x: Motions) -> torch.Tensor:
         tensors = chain(self.module.parameters(), self.module.buffers(), [torch.zeros(0)])
         like = next(tensor for tensor in tensors if tensor.is_floating_point())
+        if _beside(x, like):
+            return torch.from_dlpack(x).to(like)
         return torch.from_numpy(np.array(x, order="C")).to(like)
+
+
+def _beside(x: Motions, tensor: torch.Tensor) -> bool:
+    """Whether `x` is a JAX array on the tensor's kind of device, so that they can share memory."""
+    return isinstance(x, jax.Array) and x.__dlpack_device__()[0] == tensor.__dlpack_device__()[0]
 
 
 @contextmanager

@@ -1,0 +1,89 @@
+"""Fit the batch, and the rows of one call of the victim, to the device's memory."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Jaxpr, jaxprs_in_params
+
+from basar_jax.answers import Access, VictimError
+from basar_jax.victim import Victim, default_chunk, guarded, on_host
+from basar_kinematics.platforms import on_cpu
+
+Value = TypeVar("Value")
+
+CPU_BATCH, MOST_BATCH = 64, 1024
+ENGINE_COPIES = 100  # the search's state and working memory, in copies of a clip
+ENGINE_SHARE, VICTIM_SHARE = 0.25, 0.5  # of the device's memory
+LIVE_LAYERS = 4  # without gradients, this many of the victim's largest arrays exist at a time
+# How XLA, PyTorch, onnxruntime and NumPy say it.
+OUT_OF_MEMORY = re.compile(
+    r"RESOURCE_EXHAUSTED|out of memory|(can't|failed to) allocate memory|MemoryError", re.IGNORECASE
+)
+
+
+def memory_of(device: Any = None) -> int | None:
+    """The bytes that JAX may use on an accelerator. None on a CPU, where they seldom run out."""
+    if on_cpu():
+        return None
+    return ((device or jax.local_devices()[0]).memory_stats() or {}).get("bytes_limit")
+
+
+def batch_for(shape: tuple[int, ...], memory: int | None) -> int:
+    """How many clips of this shape to attack at once on one device."""
+    if memory is None:
+        return CPU_BATCH
+    fit = ENGINE_SHARE * memory / (ENGINE_COPIES * 4 * math.prod(shape))
+    return min(_power_of_two(fit), MOST_BATCH)
+
+
+def chunk_for(
+    victim: Victim, shape: tuple[int, ...], access: Access, memory: int | None
+) -> int | None:
+    """Rows per call for clips of this shape, or None where nothing is known against the default."""
+    if memory is None or on_host(victim):
+        return None
+    row = jax.ShapeDtypeStruct((1, *shape), jnp.float32)
+    sizes = [0, *_sizes(guarded(jax.make_jaxpr(lambda x: victim(x)), row).jaxpr)]
+    needed = sum(sizes) if access == Access.GRADIENTS else LIVE_LAYERS * max(sizes)
+    return min(_power_of_two(VICTIM_SHARE * memory / max(needed, 1)), default_chunk(victim))
+
+
+class Chunk:
+    """Rows per call of the victim, halved for good whenever memory runs out.
+
+    Attributes:
+        size: None for the victim's default.
+    """
+
+    def __init__(self, size: int | None) -> None:
+        self.size = size
+
+    def fitting(self, victim: Victim, rows: int, call: Callable[[int | None], Value]) -> Value:
+        """`call(size)`, which asks the victim about `rows` and may safely be repeated."""
+        while True:
+            size = self.size
+            try:
+                return jax.block_until_ready(call(size))
+            except (jax.errors.JaxRuntimeError, VictimError) as error:
+                tried = min(size or (rows if on_host(victim) else default_chunk(victim)), rows)
+                if tried == 1 or not OUT_OF_MEMORY.search(str(error)):
+                    raise
+                self.size = tried // 2
+
+
+def _sizes(jaxpr: Jaxpr) -> Iterator[int]:
+    """The bytes of each array that a program makes."""
+    for equation in jaxpr.eqns:
+        for inner in jaxprs_in_params(equation.params):
+            yield from _sizes(inner)
+        for made in equation.outvars:
+            if isinstance(made.aval, jax.core.ShapedArray):
+                yield made.aval.size * made.aval.dtype.itemsize
+
+
+def _power_of_two(most: float) -> int:
+    return 2 ** int(math.log2(max(most, 1)))

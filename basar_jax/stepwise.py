@@ -1,0 +1,143 @@
+"""The search driven from Python: a few steps at a time, in lanes of clips side by side."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+
+from basar_jax import driver
+from basar_jax.answers import Answer
+from basar_jax.driver import Batch, Fixed, Search, Shared
+from basar_jax.lanes import Lanes, join
+from basar_jax.loops import advance
+from basar_jax.memory import Chunk
+from basar_jax.referee import Phase
+from basar_jax.result import Result, finish
+from basar_jax.victim import Query, Victim, ask_host, on_host
+
+PACE = 0.5  # seconds of compiled steps between two visits to Python
+
+
+class Stepper:
+    """One search. `searches` has the state of each lane after the last whole step."""
+
+    def __init__(
+        self,
+        shared: Shared,
+        victim: Victim,
+        chunk: Chunk,
+        lanes: Lanes,
+        threads: ThreadPoolExecutor,
+    ) -> None:
+        self.shared, self.chunk, self.lanes, self.threads = (
+            lanes.place(shared),
+            chunk,
+            lanes,
+            threads,
+        )
+        self.victim = victim if on_host(victim) else lanes.place(victim)
+        self.compiled: set[Callable] = set()
+        self.fixed: Sequence[Fixed] = ()
+        self.searches: Sequence[Search] = ()
+
+    def begin(self, batch: Batch, resume: Callable[[Search], Search]) -> None:
+        begun = self._each(driver.begin, (), self.lanes.split(batch))
+        self.fixed, fresh = zip(*begun, strict=True)
+        self.searches = self.lanes.split(resume(join(fresh)))
+
+    def read(self, field: Callable[[Search], Any]) -> np.ndarray:
+        return np.concatenate([np.asarray(field(search)) for search in self.searches])
+
+    def go(self, steps: int) -> None:
+        """Take about that many steps, or with a host victim one, and not past a pooling stage."""
+        searches, taken = self.searches, self.read(lambda search: search.steps)
+        if every := self.shared.method.pool_every:
+            steps = every - taken.max() % every
+            if taken.max() and steps == every:
+                lessons = self._each(driver.lessons, (), self.fixed, searches)
+                pooled, own = self.lanes.place(join(lessons)), [part[0] for part in lessons]
+                searches = self._each(driver.learn, (pooled,), self.fixed, searches, own)
+        unsteady = np.array(self.read(lambda search: search.ledgers.unsteady).any())
+
+        def compiled(chunk: int | None) -> list[Search]:
+            given = self.victim, chunk, unsteady, np.array(steps, np.int32)
+            return self._each(advance, given, self.fixed, searches)
+
+        if on_host(self.victim):
+            self.searches = self._step_on_host(searches, unsteady, taken.max())
+        else:
+            self.searches = self.chunk.fitting(self.victim, len(taken), compiled)
+
+    def finish(self) -> Result:
+        return join(self._each(finish, (), self.fixed, self.searches))
+
+    def _step_on_host(
+        self, searches: Sequence[Search], unsteady: np.ndarray, taken: int
+    ) -> list[Search]:
+        """The victim gets all lanes' rows in one call, and all the cores while it has them."""
+        method, count = self.shared.method, self.lanes.count
+        if driver.waits(method) and (
+            taken % driver.block_of(method) == 0 or not self._anyone_ready(searches)
+        ):
+            searches = self._each(driver.tend, (), self.fixed, searches)
+        searches, queries = zip(*self._each(driver.propose, (), self.fixed, searches), strict=True)
+        query: Query = queries[0]
+        if count > 1:
+            query = jax.tree.map(lambda *parts: np.concatenate(parts), *queries)
+        answer = self.chunk.fitting(
+            self.victim,
+            len(query.live),
+            lambda size: ask_host(self.victim, query, method.needs, size),
+        )
+        answers: list[Answer] = [answer]
+        if count > 1:
+            answers = [
+                jax.tree.map(lambda a, i=i: np.split(a, count)[i], answer) for i in range(count)
+            ]
+        motions = [own.motions for own in queries]
+        return self._each(driver.absorb, (unsteady,), self.fixed, searches, motions, answers)
+
+    def _anyone_ready(self, searches: Sequence[Search]) -> bool:
+        return any(np.any(ready) for ready in self._each(driver.ready, (), searches))
+
+    def _each(self, stage: Callable, given: tuple, *batched: Sequence[Any]) -> list[Any]:
+        def call(*lane: Any) -> Any:
+            return self.lanes.call(stage, (self.shared, *given), *lane)
+
+        # The first time one lane goes after another, so that the threads do not all compile it.
+        if self.lanes.count == 1 or stage not in self.compiled:
+            self.compiled.add(stage)
+            return list(map(call, *batched))
+        return list(self.threads.map(lambda *lane: jax.block_until_ready(call(*lane)), *batched))
+
+
+def run_stepwise(
+    shared: Shared,
+    victim: Victim,
+    chunk: Chunk,
+    batch: Batch,
+    devices: Sequence[Any],
+    resume: Callable[[Search], Search],
+    watch: Callable[[Search], None],
+) -> Result:
+    lanes = Lanes.of(len(batch.motions), devices)
+    with ThreadPoolExecutor(lanes.count) as threads:
+        stepper = Stepper(shared, victim, chunk, lanes, threads)
+        stepper.begin(batch, resume)
+        steps, watched, seen = 1, time.perf_counter(), stepper.searches
+        try:
+            while np.any(stepper.read(lambda search: search.ledgers.phase) != Phase.DONE):
+                began = time.perf_counter()
+                stepper.go(steps)
+                now = time.perf_counter()
+                steps = min(8 * steps, 2**30, max(1, int(steps * PACE / (now - began))))
+                if lanes.count == 1 or now - watched > PACE:  # joining lanes copies them
+                    watched, seen = now, stepper.searches
+                    watch(join(seen))
+        finally:  # after an error too, so that the queries that were paid for can be saved
+            if stepper.searches is not seen:
+                watch(join(stepper.searches))
+        return stepper.finish()
