@@ -6,6 +6,8 @@ from pathlib import Path
 
 import jax
 
+from basar_experiments.process import prepare_environment
+
 PARTS = (
     "strength",
     "batches",
@@ -13,7 +15,11 @@ PARTS = (
     "gradients",
     "conditions",
     "transfer",
+    "other_victims",
+    "defence",
     "speed",
+    "commands",
+    "gpu",
     "foolbox_race",
     "solver",
     "scaling",
@@ -31,6 +37,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)!r}")
+    prepare_environment()
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
     for part in arguments.parts or PARTS:
         importlib.import_module(f"benchmarks.{part}").main(arguments.bench.resolve())

@@ -1,6 +1,9 @@
 """The benchmark's data and victims, and ways to time and print."""
 
+import os
 import runpy
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -125,6 +128,16 @@ def attack_rate(run: Callable[[], basar_jax.Result]) -> float:
     with Stopwatch() as took:
         result = run()
     return int(result.queries.sum()) / took.running
+
+
+def command(*arguments: Any, **environment: str) -> float:
+    """The seconds that `basar` takes, in a process of its own."""
+    line = [sys.executable, "-m", "basar_experiments.cli", *map(str, arguments)]
+    seconds, done = timed(
+        lambda: subprocess.run(line, capture_output=True, text=True, env=os.environ | environment)
+    )
+    assert done.returncode == 0, done.stderr
+    return seconds
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -32,10 +32,7 @@ def _rows(bench: Bench) -> Iterator[tuple]:
     def arranged(rows: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(rows).permute(0, 3, 1, 2)[..., None].contiguous()
 
-    for _ in range(30):  # settle the batch norms, so that the labels vary
-        model(arranged(x[::60]))
-    model.eval()
-    model.fcn.bias -= model(arranged(x[::10])).mean(0)
+    model.settle(arranged(x[::10]))
     weights = {key: value.numpy() for key, value in model.state_dict().items()}
     ours = Recogniser(config, weights)
     np.testing.assert_allclose(ours(x[:2]), model(arranged(x[:2])), atol=1e-3)

@@ -35,6 +35,8 @@ def _rows(folder: Path) -> Iterator[list]:
 
 def _distances(folder: Path) -> Iterator[list]:
     bench = load(folder, "hdm05_gcn")
-    for distance in ("l2", "linf", "perceptual"):
-        verdict = bench.judged(queries=2000, distance=distance)
-        yield ["`arc`", f"`{distance}`", *bench.figures(verdict), f"{verdict['on_manifold']:.0%}"]
+    for method in ("arc", "scores"):
+        for distance in ("l2", "linf", "perceptual"):
+            verdict = bench.judged(method=method, queries=2000, distance=distance)
+            valid = f"{verdict['on_manifold']:.0%}"
+            yield [f"`{method}`", f"`{distance}`", *bench.figures(verdict), valid]

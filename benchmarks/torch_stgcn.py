@@ -30,16 +30,26 @@ class Block(nn.Module):
 class STGCN(nn.Module):
     """Takes `(N, C, T, V, M)`."""
 
-    def __init__(self, graph: torch.Tensor, classes: int) -> None:
+    def __init__(self, graph: torch.Tensor, classes: int, width: float = 1) -> None:
         super().__init__()
+        widths = [round(width * channels) for channels in WIDTHS]
         self.register_buffer("A", graph)
         self.data_bn = nn.BatchNorm1d(3 * graph.shape[1])
-        sizes = enumerate(zip((3, *WIDTHS), WIDTHS, strict=False))
+        sizes = enumerate(zip((3, *widths), widths, strict=False))
         self.st_gcn_networks = nn.ModuleList(
             Block(before, after, i == 0) for i, (before, after) in sizes
         )
         self.edge_importance = nn.ParameterList(torch.ones_like(graph) for _ in WIDTHS)
-        self.fcn = nn.Conv2d(WIDTHS[-1], classes, 1)
+        self.fcn = nn.Conv2d(widths[-1], classes, 1)
+
+    @torch.no_grad()
+    def settle(self, x: torch.Tensor) -> None:
+        """Fit the batch norms and the bias to these clips, so that random weights' labels vary."""
+        for part in self.modules():
+            if hasattr(part, "momentum"):
+                part.momentum = 1
+        self.train()(x)
+        self.fcn.bias -= self.eval()(x).mean(0)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         n, c, t, v, m = x.shape

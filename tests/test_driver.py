@@ -10,8 +10,9 @@ import pytest
 
 import basar_jax
 import toy
-from basar_jax import GMW, Arc, Status, batching, lanes, loops
+from basar_jax import GMW, Arc, Status
 from basar_jax.answers import read_labels
+from basar_jax.convolutions import channels_last
 from basar_kinematics import inverse_kinematics
 
 X, Y = toy.X[toy.CLIPS], toy.Y[toy.CLIPS]
@@ -43,17 +44,19 @@ def test_the_callback_inside_jit_is_charged_exactly_and_matches_the_paced_loop()
     np.testing.assert_allclose(inside.metrics.l, outside.metrics.l, rtol=0.02)
 
 
-def test_the_accelerators_path_has_no_loop_of_unknown_length_and_gives_the_same(monkeypatch):
-    def victim(x):
-        return toy.scores(x)
+def test_attack_compiles_once_in_a_step_whose_weights_change():
+    traces, _ = [], toy.manifold()
 
-    expected = toy.run(toy.Recorder().victim, WALK)
-    for module in (batching, lanes, loops, basar_jax.victim):
-        monkeypatch.setattr(module, "on_cpu", lambda: False)
-    text = str(jax.make_jaxpr(lambda: pure(victim))())
-    assert text.count("while[") == 2  # around blocks of steps, and around the test of results alone
-    assert "callback" not in text
-    np.testing.assert_allclose(pure(victim).metrics.l, expected.metrics.l, rtol=0.02)
+    @jax.jit
+    def step(means):
+        traces.append(means)
+        return pure(jax.tree_util.Partial(lambda means, x: toy.scores(x, means), means))
+
+    for means in (toy.MEANS, toy.MEANS[[0, 1, 2, 3, 5, 4]] * 1.01):
+        result = step(means)
+        assert result.success.all()
+        assert (toy.scores(np.asarray(result.adversarial), means).argmax(1) != Y).all()
+    assert len(traces) == 1
 
 
 def test_the_engine_works_in_a_program_that_uses_64_bits():
@@ -96,6 +99,32 @@ def test_nan_scores_end_one_clip_and_not_its_batch():
 
     result = toy.run(basar_jax.host_victim(victim), Arc())
     assert result.status.tolist() == [0, 0, Status.VICTIM_ERROR, 0]
+
+
+def test_convolutions_are_put_in_the_fast_order_and_give_the_same():
+    rng = np.random.default_rng(0)
+    x, kernel = (
+        rng.normal(size=(2, 4, 9, 5)).astype("f4"),
+        rng.normal(size=(6, 2, 3, 2)).astype("f4"),
+    )
+
+    @jax.jit
+    def as_in_pytorch(x):
+        padding = (1, 2), (0, 1)
+        y = jax.lax.conv_general_dilated(
+            x, kernel, (2, 1), padding, None, (1, 2), feature_group_count=2
+        )
+        return jnp.sum(y**2)
+
+    function = jax.value_and_grad(as_in_pytorch)
+    ours = jax.jit(lambda x: channels_last(function, x))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-4), ours(x), function(x))
+    text = ours.lower(x).as_text()
+    assert (
+        text.count("[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]")
+        == text.count("stablehlo.convolution")
+        == 2
+    )
 
 
 def test_answers_are_labels_or_scores():

@@ -36,11 +36,16 @@ def test_composing_the_sub_routines():
     assert "fooled: 100%, valid: 100%" in said
 
 
-def test_attacking_inside_a_training_step_compiles_once():
-    said = shell("python examples/adversarial_training.py", ROOT)
-    assert "compiled 1 time" in said
-    assert int(re.search(r"step 30: (\d+)", said)[1]) >= 8
-    assert int(re.search(r"accuracy (\d+)", said)[1]) >= 90
+@pytest.mark.parametrize("example", ["adversarial_training", "defend_torch"])
+def test_adversarial_training_gains_robust_accuracy(example):
+    said = shell(f"python examples/{example}.py", ROOT)
+    (_, plain), (clean, defended) = (map(int, row) for row in re.findall(r"(\d+)%.* (\d+)%", said))
+    assert clean >= 90
+    assert defended >= plain + 20
+
+
+def test_the_defence_is_three_lines_of_a_pytorch_loop():
+    assert (ROOT / "examples/defend_torch.py").read_text().count("# added") == 3
 
 
 @pytest.fixture(scope="module")

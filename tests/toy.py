@@ -53,11 +53,14 @@ class Recorder:
 
     def __init__(self, function=scores):
         self.function, self.batches = function, []
-        self.victim = basar_jax.host_victim(self)
+        self.victim = basar_jax.host_victim(self, self.vjp if function is scores else None)
 
     def __call__(self, x):
         self.batches.append(x.copy())
         return self.function(x)
+
+    def vjp(self, x):
+        return self(x), lambda cotangent: np.tensordot(cotangent, MEANS, 1)
 
     @property
     def rows(self):

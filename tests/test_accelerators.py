@@ -1,0 +1,191 @@
+"""The path that a GPU takes, as far as a CPU can check it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from jax.extend.core import jaxprs_in_params
+
+import basar_jax
+import toy
+from basar_experiments.commands import run_flags
+from basar_experiments.storage.run_folder import RunFolder
+from basar_jax import GMW, Access, Arc, driver, inputs, memory
+from basar_jax.goal import Goal
+from basar_jax.victim import Query, ask_host
+from basar_kinematics.platforms import device_of, on_cpu, tracing_for
+from basar_kinematics.skeletons import for_people
+from basar_victims import Config, Recogniser, init, torch_victim
+from basar_victims.repeats import with_repeats
+
+GB = 2**30
+PARENTS = toy.DATA.skeleton.parents
+
+
+@pytest.fixture(scope="module")
+def pair():
+    """Two people, and a network for them that is wide enough for a CPU's Fourier convolution."""
+    x = np.concatenate([toy.X, toy.X[::-1] + 2], 2)
+    config = Config("stgcn", PARENTS, 2, 3, 6, 0.25)
+    manifold = basar_jax.fit_manifold(basar_jax.Skeleton(for_people(PARENTS, 2)), x)
+    return x[:4], manifold, Recogniser(config, init(config)).for_frames(12)
+
+
+def loops_in(jaxpr):
+    """The turns of each loop and branch: None where the data decides."""
+    for equation in jaxpr.eqns:
+        inner = [turns for own in jaxprs_in_params(equation.params) for turns in loops_in(own)]
+        if equation.primitive.name in ("while", "cond"):
+            yield None
+        elif equation.primitive.name == "scan":
+            length, unroll = equation.params["length"], equation.params["unroll"]
+            yield from [length // unroll] if 0 < unroll < length else []
+            inner *= length
+        yield from inner
+
+
+@pytest.mark.parametrize("name", [n for n, kind in basar_jax.ATTACKS.items() if not kind.transfers])
+def test_a_step_for_cuda_has_no_open_loop_or_branch_and_few_serial_turns(name, pair):
+    x, manifold, victim = pair
+    options = {"manifold": manifold, "key": jax.random.key(0), "queries": 100, "kept_back": 0}
+    shared, batch = inputs.pose(victim, x, np.arange(4), method=name, **options)
+    with tracing_for("gpu"):
+        fixed, search = eqx.filter_eval_shape(driver.begin, shared, batch)
+        traced = jax.jit(lambda *state: driver.step(shared, victim, None, False, *state)).trace(
+            fixed, search
+        )
+        text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    turns = list(loops_in(traced.jaxpr.jaxpr))
+    assert None not in turns
+    # A walk down the tree each for the attack, the starts and the test of validity; and gmw's two.
+    assert sum(turns) <= (5 if name == "gmw" else 3) * len(manifold.layout.levels)
+    assert text.count("stablehlo.while") <= len(turns)
+    for absent in ("stablehlo.case", "stablehlo.if", "callback"):
+        assert absent not in text
+    assert text.count("stablehlo.convolution") >= 10  # all of the network's, so cuDNN has them
+
+
+def test_a_refresh_is_no_part_of_a_step_there(pair):
+    class Counted(Arc):
+        def refresh(self, *arguments):
+            traced.append(on_cpu())
+            return super().refresh(*arguments)
+
+    traced = []
+    options = {"manifold": toy.manifold(), "key": jax.random.key(0), "queries": 100, "kept_back": 0}
+    shared, batch = inputs.pose(
+        toy.scores, toy.X[:4], toy.Y[:4], method=Counted(project=False), **options
+    )
+    state = eqx.filter_eval_shape(driver.begin, shared, batch)
+    for platform in ("cpu", "gpu"):
+        with tracing_for(platform):
+            eqx.filter_eval_shape(driver.propose, shared, *state)
+    assert traced == [True]
+
+
+def test_both_paths_give_a_network_the_same_scores(pair):
+    x, _, victim = pair
+    x = x * (np.arange(4)[:, None, None, None] + (np.arange(38) < 19)[:, None] > 0)  # one is alone
+    with tracing_for("gpu"):
+        there = victim(x)
+    np.testing.assert_allclose(there, victim(x), rtol=1e-3, atol=1e-3)
+
+
+def test_the_path_follows_the_arrays_and_not_the_default_backend(monkeypatch):
+    cpu = jax.devices("cpu")[0]
+    placed = jax.device_put(toy.X[toy.CLIPS], cpu)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    for motions, expected in ((placed, True), (toy.X, False)):
+        with tracing_for(device_of(motions)):
+            assert on_cpu() == expected
+    with jax.default_device(cpu):
+        assert on_cpu()
+
+
+def test_the_batch_and_the_chunk_follow_the_memory():
+    config = Config("stgcn", PARENTS, 2, 3, 60)
+    victim, shape = Recogniser(config, init(config)), (300, 38, 3)
+    with tracing_for("gpu"):
+        small, large, gradients = (
+            memory.chunk_for(victim, shape, access, size * GB)
+            for access, size in ((Access.LABELS, 8), (Access.LABELS, 32), (Access.GRADIENTS, 32))
+        )
+    assert large == 4 * small
+    # A backward pass needs at least two arrays of 64 channels from each of ten blocks.
+    assert 4 <= gradients < 32 * GB / (20 * 300 * 38 * 64 * 4) / 2
+    assert gradients < large / 4
+    batches = [memory.batch_for(shape, size) for size in (None, 1, 8 * GB, 800 * GB)]
+    assert batches == [64, 1, 128, 1024]
+
+
+def test_a_run_keeps_the_batch_that_its_first_device_chose(basar, files, tmp_path, monkeypatch):
+    flags = [flag for flag in files.flags() if not flag.startswith("--batch")]
+    for size in (5, 40):
+        room = size * memory.ENGINE_COPIES * toy.X[0].nbytes / memory.ENGINE_SHARE
+        monkeypatch.setattr(run_flags, "memory_of", lambda room=room: room)
+        basar("attack", *flags, f"--out={tmp_path}/run")
+        assert RunFolder(tmp_path / "run").record()["settings"]["batch"] == 4
+
+
+def test_a_search_goes_on_with_fewer_rows_when_memory_runs_out():
+    def tight(x):
+        if len(x) > 1:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return recorder(x)
+
+    recorder = toy.Recorder()
+    result = toy.run(basar_jax.host_victim(tight), GMW(project=False))
+    expected = toy.run(toy.Recorder().victim, GMW(project=False), chunk=1)
+    np.testing.assert_array_equal(result.adversarial, expected.adversarial)
+    assert len(recorder.rows) == result.queries.sum()
+
+
+def test_xla_running_out_halves_the_chunk_until_one_row_is_too_much():
+    def call(size):
+        sizes.append(size)
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    sizes = []
+    with tracing_for("gpu"), pytest.raises(jax.errors.JaxRuntimeError):
+        memory.Chunk(None).fitting(toy.scores, 12, call)
+    assert sizes == [None, 6, 3, 1]
+
+
+def test_pytorch_shares_its_input_and_its_gradient_through_dlpack(monkeypatch):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(toy.X[0].size, 6))
+    victim = with_repeats(torch_victim(model, "NCTVM"), ("frames",), 19)
+    x = toy.X[:4] * (np.arange(12) < 8)[:, None, None]
+    goal = jax.tree.map(lambda a: np.broadcast_to(np.int32(a), 4), Goal(toy.Y[:4], -1))
+    query = Query(jnp.asarray(x), np.array([True, False, True, True]), goal, np.full(4, -1))
+    expected = ask_host(victim, query, Access.GRADIENTS, 2)
+
+    def scores_only(tensor):
+        assert tensor.ndim < 3
+        return plain(tensor)
+
+    plain, from_numpy = torch.Tensor.numpy, torch.from_numpy
+    monkeypatch.setattr(torch.Tensor, "numpy", scores_only)
+    monkeypatch.setattr(torch, "from_numpy", lambda a: from_numpy(a) if a.ndim < 3 else None)
+    with tracing_for("gpu"):
+        answer = ask_host(victim, query, Access.GRADIENTS, 2)
+    assert isinstance(answer.gradient, jax.Array)
+    np.testing.assert_allclose(answer.gradient, expected.gradient, atol=1e-6)
+    assert np.abs(expected.gradient[[0, 2, 3], :8]).min() > 0
+
+
+def test_the_gpu_benchmark_runs_small_on_a_cpu():
+    said = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks", "gpu"], cwd=Path(__file__).parents[1], text=True
+    )
+    assert "projected onto the manifold" in said
+    assert "TOO MUCH" not in said
+    for kind in ("JAX", "PyTorch"):
+        row = next(line for line in said.splitlines() if f"| {kind} |" in line)
+        assert float(row.split("|")[4]) > 0
