@@ -11,7 +11,7 @@ from basar_jax.victim import Victim
 from basar_kinematics import Manifold
 from basar_kinematics.masks import mask_for
 
-BODY_SHARE = 0.005  # the default radius, as a share of a person's size
+BODY_SHARE = 0.008  # the default radius, as a share of a person's size
 
 
 @dataclass(frozen=True)

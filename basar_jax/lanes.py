@@ -11,8 +11,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Primitive
 from jaxtyping import Array
 
+from basar_jax.victim import Victim, on_host, steps_of
 from basar_kinematics.platforms import on_cpu, platform, tracing_for
 
 LEAST_PER_LANE = 8
@@ -30,7 +32,7 @@ class Lanes:
     platform: str = field(default_factory=platform)  # threads do not inherit it
 
     @staticmethod
-    def of(clips: int, devices: Sequence[Any]) -> "Lanes":
+    def of(clips: int, devices: Sequence[Any], victim: Victim, shape: tuple[int, ...]) -> "Lanes":
         if len(devices) > 1:
             if clips % len(devices):
                 raise ValueError(f"{len(devices)} devices cannot share {clips} clips equally")
@@ -39,6 +41,8 @@ class Lanes:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         most = min(cores or 1, clips // LEAST_PER_LANE) if on_cpu() else 1
         count = max((n for n in range(1, most + 1) if clips % n == 0), default=1)
+        if count > 1 and not on_host(victim) and _factorises(victim, shape):
+            count = 1
         return Lanes(count, device=next(iter(devices), None))
 
     def place(self, tree: Any) -> Any:
@@ -63,6 +67,12 @@ class Lanes:
 
 def join(trees: Sequence[Any]) -> Any:
     return trees[0] if len(trees) == 1 else _on_host(lambda *parts: np.concatenate(parts), *trees)
+
+
+def _factorises(victim: Victim, shape: tuple[int, ...]) -> bool:
+    """LAPACK's kernels wait for XLA's own threads, so two at once can each wait for the other."""
+    linalg = {value for value in vars(jax.lax.linalg).values() if isinstance(value, Primitive)}
+    return any(step.primitive in linalg for step in steps_of(victim, shape))
 
 
 @cache

@@ -2,15 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
-from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from basar_jax.answers import Access, VictimError
-from basar_jax.victim import Victim, default_chunk, guarded, on_host
+from basar_jax.victim import Victim, default_chunk, on_host, steps_of
 from basar_kinematics.platforms import on_cpu
 
 Value = TypeVar("Value")
@@ -46,8 +44,8 @@ def chunk_for(
     """Rows per call for clips of this shape, or None where nothing is known against the default."""
     if memory is None or on_host(victim):
         return None
-    row = jax.ShapeDtypeStruct((1, *shape), jnp.float32)
-    sizes = [0, *_sizes(guarded(jax.make_jaxpr(lambda x: victim(x)), row).jaxpr)]
+    made = (array.aval for step in steps_of(victim, shape) for array in step.outvars)
+    sizes = [0, *(a.size * a.dtype.itemsize for a in made if isinstance(a, jax.core.ShapedArray))]
     needed = sum(sizes) if access == Access.GRADIENTS else LIVE_LAYERS * max(sizes)
     return min(_power_of_two(VICTIM_SHARE * memory / max(needed, 1)), default_chunk(victim))
 
@@ -73,16 +71,6 @@ class Chunk:
                 if tried == 1 or not OUT_OF_MEMORY.search(str(error)):
                     raise
                 self.size = tried // 2
-
-
-def _sizes(jaxpr: Jaxpr) -> Iterator[int]:
-    """The bytes of each array that a program makes."""
-    for equation in jaxpr.eqns:
-        for inner in jaxprs_in_params(equation.params):
-            yield from _sizes(inner)
-        for made in equation.outvars:
-            if isinstance(made.aval, jax.core.ShapedArray):
-                yield made.aval.size * made.aval.dtype.itemsize
 
 
 def _power_of_two(most: float) -> int:

@@ -107,11 +107,16 @@ class Stepper:
         def call(*lane: Any) -> Any:
             return self.lanes.call(stage, (self.shared, *given), *lane)
 
-        # The first time one lane goes after another, so that the threads do not all compile it.
-        if self.lanes.count == 1 or stage not in self.compiled:
-            self.compiled.add(stage)
+        def waited(*lane: Any) -> Any:
+            return jax.block_until_ready(call(*lane))
+
+        if self.lanes.count == 1:
             return list(map(call, *batched))
-        return list(self.threads.map(lambda *lane: jax.block_until_ready(call(*lane)), *batched))
+        # Lanes take turns the first time, so that they do not all compile the stage; and always
+        # in `learn`, which may factorise matrices (see `lanes.py`).
+        in_turn = stage not in self.compiled or stage is driver.learn
+        self.compiled.add(stage)
+        return list((map if in_turn else self.threads.map)(waited, *batched))
 
 
 def run_stepwise(
@@ -123,7 +128,7 @@ def run_stepwise(
     resume: Callable[[Search], Search],
     watch: Callable[[Search], None],
 ) -> Result:
-    lanes = Lanes.of(len(batch.motions), devices)
+    lanes = Lanes.of(len(batch.motions), devices, victim, batch.motions.shape[1:])
     with ThreadPoolExecutor(lanes.count) as threads:
         stepper = Stepper(shared, victim, chunk, lanes, threads)
         stepper.begin(batch, resume)

@@ -1,6 +1,6 @@
 """How the engine asks a victim, inside JAX or outside it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 from jaxtyping import Array, Bool, Float, Int
 
 from basar_jax.answers import Access, Answer, VictimError, read_labels, read_output, read_scores
@@ -79,6 +80,19 @@ def on_host(victim: Victim) -> bool:
 def default_chunk(victim: Victim) -> int:
     """Rows per call of a traceable victim."""
     return (getattr(victim, "cpu_chunk", None) or CPU_CHUNK) if on_cpu() else ACCELERATOR_CHUNK
+
+
+def steps_of(victim: Victim, shape: tuple[int, ...]) -> Iterator[JaxprEqn]:
+    """Every operation of a traceable victim, on one clip of this shape."""
+
+    def steps(program: Jaxpr) -> Iterator[JaxprEqn]:
+        for step in program.eqns:
+            yield step
+            for inner in jaxprs_in_params(step.params):
+                yield from steps(inner)
+
+    row = jax.ShapeDtypeStruct((1, *shape), jnp.float32)
+    return steps(guarded(jax.make_jaxpr(lambda x: victim(x)), row).jaxpr)
 
 
 def check_access(victim: Victim, access: Access) -> None:

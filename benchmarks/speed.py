@@ -17,7 +17,7 @@ from basar_kinematics.skeletons import for_people
 from basar_victims import torch_victim
 from benchmarks.common import Bench, attack_rate, best_size, load, rate_of, side_by_side, table
 
-CLIPS, QUERIES, ROUNDS = 64, 200, 2
+CLIPS, QUERIES, ROUNDS = 64, 200, 1
 Measurement = Callable[[], float]
 
 
@@ -61,6 +61,7 @@ def _small_jax_victim(folder: Path) -> Iterator[tuple]:
     bench, weights = load(folder, "utd_tcn"), dict(np.load(folder / "hdm05_gcn.npz"))
     x = bench.data["positions"]
     weights |= {key: weights[key][:, :20, :20] for key in ("graph", "a0", "a1", "a2")}
+    weights |= {key: weights[key][:20] for key in ("gb0", "gb1", "gb2")}
     weights |= {"mean": x.mean((0, 1)), "std": x.std((0, 1))}
     network = partial(runpy.run_path(str(folder / "victims.py"))["gcn"], weights)
     weights["b"] = weights["b"] - np.asarray(network(x[::8])).mean(0)  # so that its labels vary

@@ -13,6 +13,7 @@ import toy
 from basar_jax import GMW, Arc, Status
 from basar_jax.answers import read_labels
 from basar_jax.convolutions import channels_last
+from basar_jax.lanes import Lanes
 from basar_kinematics import inverse_kinematics
 
 X, Y = toy.X[toy.CLIPS], toy.Y[toy.CLIPS]
@@ -85,6 +86,15 @@ def test_lanes_and_chunks_keep_each_clip_in_its_place():
         rtol=1e-4,
     )
     assert result.success.sum() == (toy.scores(toy.X[rows]).argmax(1) == toy.Y[rows]).sum() > 12
+
+
+def test_a_victim_that_factorises_matrices_gets_one_lane(monkeypatch):
+    def spectral(x):
+        return jnp.linalg.eigvalsh(jnp.einsum("ntva,ntvb->nab", x, x))
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(4))
+    counts = [Lanes.of(64, (), victim, X.shape[1:]).count for victim in (toy.scores, spectral)]
+    assert counts == [4, 1]
 
 
 def test_results_keep_a_margin_from_the_boundary():
