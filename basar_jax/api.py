@@ -1,4 +1,4 @@
-"""The two ways to run an attack: `attack`, pure and jittable, and `run`, driven from Python."""
+"""The two ways to run an attack: `attack`, pure and jittable, and `run`, which can be watched."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -123,8 +123,6 @@ def run(
     **options: Any,
 ) -> Result:
     """`attack` for long jobs, with the same `options`. It cannot be jitted.
-
-    A host victim is called between compiled steps: it may use JAX, and its errors surface.
 
     Args:
         devices: Devices to share the clips among, equally.

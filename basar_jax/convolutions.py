@@ -1,11 +1,11 @@
-"""Keep a victim's convolutions fast inside the search's loops, on a CPU.
+"""Keep convolutions fast inside compiled loops, on a CPU.
 
 XLA has a fast kernel for one order of axes only: channels last. It converts other orders at a
 program's top level, but not in a loop, where they run over ten times slower. Every gradient of a
 convolution has another order, and so has a model that was ported from PyTorch.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,13 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
 from jaxtyping import Array
 
+from basar_kinematics.platforms import on_cpu
+
 
 def channels_last(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)`, with each convolution in the fast order."""
+    if not on_cpu():
+        return function(*arguments)
     program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
     results = jaxpr_as_fun(_rewritten(program))(*jax.tree.leaves(arguments))
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
@@ -45,7 +49,7 @@ def _convolve(settings: dict[str, Any], x: Array, kernel: Array) -> Array:
     last = (0, rank - 1, *range(1, rank - 1))
     fast = jax.lax.ConvDimensionNumbers(last, (rank - 1, rank - 2, *range(rank - 2)), last)
 
-    def moved(array: Array, source: tuple[int, ...], target: tuple[int, ...]) -> Array:
+    def moved(array: Array, source: Sequence[int], target: Sequence[int]) -> Array:
         return jax.lax.transpose(array, np.array(source)[np.argsort(target)].tolist())
 
     y = jax.lax.conv_general_dilated_p.bind(

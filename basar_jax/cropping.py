@@ -76,7 +76,7 @@ def cropped(
 
 def _holding(skeleton: Skeleton, motions: Any, mask: Any) -> Crop:
     """The least crop that holds all that is there."""
-    used = (np.asarray(mask).any(0) | np.asarray(motions).view(np.int32).any(0)).any(-1)
+    used: Any = (np.asarray(mask).any(0) | np.asarray(motions).view(np.int32).any(0)).any(-1)
     frames, joints = (int(np.max(places, initial=0)) + 1 for places in np.nonzero(used))
     frames = int(LENGTHS[np.searchsorted(LENGTHS, frames)])
     ends = np.cumsum(np.bincount(skeleton.person))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import ArrayLike, Bool, Float, Int
 
 from basar_jax.perturbation import Motions, perturb
 from basar_jax.victim import Victim
@@ -47,7 +47,7 @@ class Defence:
         labels: Int[ArrayLike, "clips"],
         *,
         manifold: Manifold,
-        progress: Float[Array, ""] | float = 1.0,
+        progress: Float[ArrayLike, ""] = 1.0,
         mask: Bool[ArrayLike, "..."] | None = None,
     ) -> Motions:
         """A shuffled batch with its first clips perturbed. `progress` goes from 0 to 1."""

@@ -102,6 +102,7 @@ def _perturb(
 
     def step(_: Array, motions: Motions) -> Motions:
         answer = ask(victim, Query(motions, everyone, goal, aim), Access.GRADIENTS, soft=True)
+        assert answer.gradient is not None
         gradient = jax.lax.stop_gradient(answer.gradient)
         return jax.vmap(_ascend)(spaces, motions, gradient, strides, radii)
 
@@ -137,4 +138,6 @@ def _admissible(space: Space, motion: Motion, radius: Float[Array, ""]) -> Motio
         valid = on_manifold(body, scaled) if space.project else True
         return jnp.where(valid & (problem.distance(scaled) <= radius), scaled, kept), None
 
-    return jax.lax.scan(attempt, body.original, RETREATS, reverse=True)[0].astype(jnp.float32)
+    return jax.lax.scan(attempt, body.original, jnp.asarray(RETREATS), reverse=True)[0].astype(
+        jnp.float32
+    )

@@ -63,8 +63,8 @@ class HostVictim:
 def host_victim(function: Victim, vjp: Callable | None = None) -> HostVictim:
     """Wrap any Python function so that `attack` and `run` can query it.
 
-    `attack` reaches it through a host callback, also inside your own `jit`; there it must not
-    itself use JAX. `run` calls it between compiled steps, where it may do anything.
+    Under your own `jit` it is reached through a host callback, and must not itself use JAX.
+    Otherwise it is called between compiled steps, where it may do anything.
 
     Args:
         vjp: For gradients. As `jax.vjp`: from motions to their scores, and a function from a
@@ -114,9 +114,6 @@ def ask(
     def answer(given: Query) -> Answer:
         return _answer(victim, lambda rows: jax.vjp(victim, rows), given, access, soft, jnp)
 
-    def in_loop(given: Query, _: Answer) -> Answer:
-        return channels_last(answer, given) if on_cpu() else answer(given)
-
     size = chunk or default_chunk(victim)
     query = jax.tree.map(jnp.asarray, query)
     if access == Access.LABELS:
@@ -124,7 +121,7 @@ def ask(
     else:  # only the victim knows how many classes it has
         shapes = jax.eval_shape(answer, jax.tree.map(lambda a: a[:size], query))
         blank = jax.tree.map(lambda a: jnp.zeros((len(query.live), *a.shape[1:]), a.dtype), shapes)
-    return in_chunks(in_loop, query.live, query, blank, size)
+    return in_chunks(lambda given, _: channels_last(answer, given), query.live, query, blank, size)
 
 
 def ask_host(

@@ -104,7 +104,8 @@ def _agreement(case: Case) -> Iterator[tuple]:
             expected = np.asarray(jax.jit(function)(x, noisy))
         with tracing_for("gpu"):
             difference = np.abs(jax.jit(function)(x, noisy) - expected).max()
-        yield what, f"{difference:.1e}{'' if difference < tolerance else ', which is TOO MUCH'}"
+        yield what, f"{difference:.1e}"
+        assert difference < tolerance, f"{what} should agree to {tolerance}"
 
 
 def _speed(case: Case, kind: str, clips: int) -> list[str]:

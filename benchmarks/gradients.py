@@ -1,7 +1,7 @@
 """`whitebox`: on the hard victims, through PyTorch, and under each distance."""
 
 import runpy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 
 from basar_jax import WhiteBox
 from basar_victims import torch_victim
-from benchmarks.common import HARD, load, table
+from benchmarks.common import EASY, HARD, load, table
 
 DISTANCES = (  # victim, distance, and whether results must be valid
     ("cmu8_gru", "linf", True),
@@ -26,11 +26,11 @@ def main(folder: Path) -> None:
     header = "module", "l × 1000", "fooled", "lowest rate in 200 draws"
     table("whitebox on cmu8_gru in PyTorch, untargeted, 1,000 queries", header, _torch(folder))
     header = "victim", "200 queries", "→ class 0", "1,000 queries", "→ class 0", "fooled and valid"
-    table("whitebox: l × 1000", header, _hard(folder))
+    table("whitebox: l × 1000", header, strengths(folder))
 
 
-def _hard(folder: Path) -> Iterator[list]:
-    for name in HARD:
+def strengths(folder: Path, names: Iterable[str] = HARD | EASY) -> Iterator[list]:
+    for name in names:
         bench, verdicts = load(folder, name), []
         for queries, target in ((200, None), (200, 0), (1000, None), (1000, 0)):
             verdicts.append(bench.judged(target, method="whitebox", queries=queries))

@@ -31,11 +31,15 @@ def step(state: TrainState, x: jax.Array, y: jax.Array, radius: float, key: jax.
     return train_step(config, optimiser, state, x, y, key)[0], network(x).argmax(1) == y
 
 
+robust = {}
 for name, radius in (("plain", 0.0), ("defended", RADIUS)):
     state, rng = TrainState.of(init(config), optimiser), np.random.default_rng(0)
     for number in range(STEPS):
         rows, key = rng.choice(training, BATCH, replace=False), jax.random.key(number)
         warm = min(3 * number / STEPS, 1.0)
         state, _ = step(state, motions[rows], labels[rows], warm * radius, key)
-    clean, robust = (step(state, motions[test], labels[test], r, key)[1] for r in (0.0, RADIUS))
-    print(f"{name}: {clean.mean():.0%} of the test clips right, and perturbed {robust.mean():.0%}")
+    clean, robust[name] = (
+        step(state, motions[test], labels[test], own, key)[1].mean() for own in (0.0, RADIUS)
+    )
+    print(f"{name}: {clean:.0%} of the test clips right, and perturbed {robust[name]:.0%}")
+assert robust["defended"] > robust["plain"] + 0.2

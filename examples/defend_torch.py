@@ -52,4 +52,4 @@ for name in ("plain", "defended"):
     )
     robust[name], clean = np.mean(results["distance"] > RADIUS), record["clean_accuracy"]
     print(f"{name}: {clean:.0%} of the test clips right, and under attack {robust[name]:.0%}")
-assert robust["defended"] > robust["plain"]
+assert robust["defended"] > robust["plain"] + 0.2

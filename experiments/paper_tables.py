@@ -24,11 +24,14 @@ def main(folder: Path) -> None:
     runs, unfinished = find_runs(folder)
     if unfinished:
         sys.exit(f"{folder / unfinished[0]} is not finished")
-    cells = {(run.goal, run.victim, run.attack): run for run in runs}
+    cells = {(run.goal, run.victim, run.attack): run for run in runs if not radius_of(run)}
     for goal, title in GOALS.items():
         header = "victim", "attack", "fooled", *METRICS.values()
         table(f"Searches, {title}", header, searches(cells, goal))
     table("Transfer (on the stand-in)", ("goal", "victim", *TRANSFERS), transfers(cells))
+    table(
+        "Transfer from HRNN by distance, untargeted", ("radius", *VICTIMS.values()), further(runs)
+    )
     for goal, title in GOALS.items():
         table(f"Paired ratios, {title}", ("ratio", *VICTIMS.values()), ratios(cells, goal))
     table("Victims' l, paired", ("ratio", "goal", *SEARCHES), hardness(cells))
@@ -51,6 +54,16 @@ def transfers(cells: Cells) -> Iterator[list[str]]:
     for goal, victim in itertools.product(GOALS, VICTIMS):
         own = (cells.get((goal, victim, attack)) for attack in TRANSFERS)
         yield [GOALS[goal], VICTIMS[victim], *map(cell, own)]
+
+
+def radius_of(run: Run) -> float:
+    return min(run.record["settings"]["radius"] or [0])
+
+
+def further(runs: Sequence[Run]) -> Iterator[list[str]]:
+    found = {(radius_of(run), run.victim): run.record["summary"] for run in runs if radius_of(run)}
+    for radius in sorted({radius for radius, _ in found}):
+        yield [f"{radius:g}", *(fooled(found[radius, victim]) for victim in VICTIMS)]
 
 
 def ratios(cells: Cells, goal: str) -> Iterator[list[str]]:

@@ -17,11 +17,16 @@ train hrnn 0.25 30
 train agcn 0.0625 20
 
 # 18 clips, so that 16 or more are left after those that a victim misclassifies.
-cells=("${data[@]}" --limit=18 --queries=2000 --target=none --target=random)
-for victim in stgcn msg3d sgn; do cells+=(--victim="model:$out/$victim.safetensors"); done
+untargeted=("${data[@]}" --limit=18 --queries=2000)
+for victim in stgcn msg3d sgn; do untargeted+=(--victim="model:$out/$victim.safetensors"); done
+cells=("${untargeted[@]}" --target=none --target=random)
 basar sweep "${cells[@]}" --out="$out/valid" --attack=gmw --attack=arc
 basar sweep "${cells[@]}" --out="$out/free" --attack=gmw --attack=boundary --noproject
 basar sweep "${cells[@]}" --out="$out/transfer" --attack=smart --attack=mts \
   --surrogate="model:$out/hrnn.safetensors" --surrogate="model:$out/agcn.safetensors"
+for radius in 0.05 0.1 0.2 0.4; do
+  basar sweep "${untargeted[@]}" --out="$out/further/$radius" --attack=smart --radius=$radius \
+    --surrogate="model:$out/hrnn.safetensors"
+done
 basar report "$out"
 python "$(dirname "$0")/paper_tables.py" "$out"

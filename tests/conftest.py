@@ -1,18 +1,16 @@
 import os
 import shutil
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
+from basar_experiments.process import prepare_process
+
 # Most of the suite's time is compiling, so its processes share what they have compiled.
-if version("jaxlib").startswith("0.10."):  # where these flags cut it to a third
-    os.environ["XLA_FLAGS"] = (
-        "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
-    )
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     CACHE = tempfile.TemporaryDirectory(prefix="basar-tests-")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = CACHE.name
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+prepare_process()  # the tests compile as the commands do
 
 import jax
 import numpy as np

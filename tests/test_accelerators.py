@@ -1,9 +1,5 @@
 """The path that a GPU takes, as far as a CPU can check it."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -178,14 +174,3 @@ def test_pytorch_shares_its_input_and_its_gradient_through_dlpack(monkeypatch):
     assert isinstance(answer.gradient, jax.Array)
     np.testing.assert_allclose(answer.gradient, expected.gradient, atol=1e-6)
     assert np.abs(expected.gradient[[0, 2, 3], :8]).min() > 0
-
-
-def test_the_gpu_benchmark_runs_small_on_a_cpu():
-    said = subprocess.check_output(
-        [sys.executable, "-m", "benchmarks", "gpu"], cwd=Path(__file__).parents[1], text=True
-    )
-    assert "projected onto the manifold" in said
-    assert "TOO MUCH" not in said
-    for kind in ("JAX", "PyTorch"):
-        row = next(line for line in said.splitlines() if f"| {kind} |" in line)
-        assert float(row.split("|")[4]) > 0

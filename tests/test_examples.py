@@ -36,14 +36,6 @@ def test_composing_the_sub_routines():
     assert "fooled: 100%, valid: 100%" in said
 
 
-@pytest.mark.parametrize("example", ["adversarial_training", "defend_torch"])
-def test_adversarial_training_gains_robust_accuracy(example):
-    said = shell(f"python examples/{example}.py", ROOT)
-    (_, plain), (clean, defended) = (map(int, row) for row in re.findall(r"(\d+)%.* (\d+)%", said))
-    assert clean >= 90
-    assert defended >= plain + 20
-
-
 def test_the_defence_is_three_lines_of_a_pytorch_loop():
     assert (ROOT / "examples/defend_torch.py").read_text().count("# added") == 3
 

@@ -19,6 +19,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from basar_jax.attacks.transfer import Crafted, Transfer, standardisation
 from basar_jax.batching import select
+from basar_jax.convolutions import channels_last
 from basar_jax.problem import Problem, Starts
 
 Series = Float[Array, "features frames"]
@@ -190,7 +191,9 @@ def _fit(
 
     def step(state: tuple[Any, Any], rows: Array) -> tuple[tuple[Any, Any], None]:
         model, moments = state
-        gradient = jax.grad(lambda m: jax.vmap(loss, (None, 0))(m, rows).mean())(model)
+        gradient = channels_last(
+            jax.grad(lambda m: jax.vmap(loss, (None, 0))(m, rows).mean()), model
+        )
         change, moments = optimiser.update(gradient, moments)
         return (optax.apply_updates(model, change), moments), None
 

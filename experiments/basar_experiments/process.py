@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from importlib.metadata import version
 
 import platformdirs
 
@@ -17,6 +18,7 @@ ENVIRONMENT = {
 
 def prepare_process() -> None:
     prepare_environment()
+    compile_sooner()
     keep_compiled_code()
 
 
@@ -26,6 +28,13 @@ def prepare_environment() -> None:
         os.environ.setdefault(name, value)
 
 
+def compile_sooner() -> None:
+    """The older emitter that the engine uses on a CPU (see `lanes.py`), for all other code too."""
+    flags, name = os.environ.get("XLA_FLAGS", ""), "--xla_cpu_use_fusion_emitters"
+    if version("jaxlib").startswith("0.10.") and name not in flags:
+        os.environ["XLA_FLAGS"] = f"{name}=false {flags}"
+
+
 def keep_compiled_code() -> None:
     """Keep what JAX compiles in the user's cache folder, and drop the least used past 1 GiB.
 
@@ -33,9 +42,10 @@ def keep_compiled_code() -> None:
     """
     import jax  # only now, so that `basar --help` does not wait for it
 
+    settings = jax.config.values
     if (
-        jax.config.jax_compilation_cache_dir is not None
-        or not jax.config.jax_enable_compilation_cache
+        settings["jax_compilation_cache_dir"] is not None
+        or not settings["jax_enable_compilation_cache"]
     ):
         return
     folder = platformdirs.user_cache_path("basar", appauthor=False) / "compiled"

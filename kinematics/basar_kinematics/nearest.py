@@ -77,7 +77,7 @@ def nearest_directions(
             return step + reach * search, residual - reach * pushed, search, size
 
         zero = jnp.zeros_like(pull)
-        start = (zero, across(pull), zero, zero[0, 0])
+        start: tuple[Array, ...] = (zero, across(pull), zero, zero[0, 0])
         step, *_rest = iterate(INNER_STEPS, conjugate_gradient, start)
         return unit(directions + step / safe_lengths)
 

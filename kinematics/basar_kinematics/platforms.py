@@ -52,5 +52,5 @@ def device_of(*arrays: Any) -> Any:
 
 
 def _platform_of(where: Any) -> str:
-    where = where or jax.config.jax_default_device or jax.default_backend()
+    where = where or jax.default_device.value or jax.default_backend()
     return where if isinstance(where, str) else where.platform

@@ -124,9 +124,8 @@ def descend(
         return with_row(frames, bone, swung(rest, swing(rest, row(given, bone)))), None
 
     frames = tuple(part[layout.skeleton.person] for part in orientation)
-    return jax.lax.scan(visit, frames, np.stack([bones, layout.above[bones]], 1).astype(np.uint32))[
-        0
-    ]
+    steps = jnp.asarray(np.stack([bones, layout.above[bones]], 1), jnp.uint32)
+    return jax.lax.scan(visit, frames, steps)[0]
 
 
 def row(arrays: Any, index: Array) -> Any:

@@ -110,11 +110,11 @@ def settle_batch(values: flags.FlagValues, folders: Iterable[RunFolder], here: b
     if values["batch"].present:
         return
     if record := next(filter(None, (folder.record() for folder in folders)), None):
-        values.batch = record["settings"]["batch"]
+        values["batch"].value = record["settings"]["batch"]
     elif here and (memory := memory_of()):
         by_data = {cell.data: cell for cell in cells(values)}
         each = min(batch_for(load_data(cell).shape, memory) for cell in by_data.values())
-        values.batch = each * jax.local_device_count()
+        values["batch"].value = each * jax.local_device_count()
 
 
 def shared(values: flags.FlagValues) -> dict[str, Any]:

@@ -87,9 +87,10 @@ class TorchModule:
         return torch.from_numpy(np.array(x, order="C")).to(like)
 
 
-def _beside(x: Motions, tensor: torch.Tensor) -> bool:
+def _beside(x: Any, tensor: torch.Tensor) -> bool:
     """Whether `x` is a JAX array on the tensor's kind of device, so that they can share memory."""
-    return isinstance(x, jax.Array) and x.__dlpack_device__()[0] == tensor.__dlpack_device__()[0]
+    in_jax: bool = isinstance(x, jax.Array)
+    return in_jax and x.__dlpack_device__()[0] == tensor.__dlpack_device__()[0]
 
 
 @contextmanager
