@@ -26,11 +26,13 @@ from basar_jax import host_victim
 STRONG, WEAK = np.load(pathlib.Path(__file__).with_name("weights.npy"))
 rows = 0
 
-def linear(weights, slope=1):
+rng = np.random.default_rng(0)
+
+def linear(weights, slope=1, noise=0):
     def scores(x):
         global rows
         rows += len(x)
-        return x.reshape(len(x), -1).astype(float) @ weights.T
+        return x.reshape(len(x), -1).astype(float) @ weights.T + rng.normal(0, noise, (len(x), 6))
 
     def vjp(x):
         return scores(x), lambda cotangent: slope * (cotangent @ weights).reshape(x.shape)
@@ -38,6 +40,7 @@ def linear(weights, slope=1):
     return host_victim(scores, vjp)
 
 strong, weak, sham = linear(STRONG), linear(WEAK), linear(WEAK, slope=0)
+noisy = linear(WEAK, noise=0.03)
 """
 ODD_NAME = r"<b>$x_1$ & 100% \input{é中}"
 
@@ -251,3 +254,15 @@ def test_a_plain_run_shows_the_profile_where_it_has_one(basar, done, tmp_path):
         shutil.copytree(done[0] / "victims/weak" / level, tmp_path / level)
         basar("report", tmp_path / level)
         assert ("The learnt profile" in (tmp_path / level / "report.html").read_text()) == shown
+
+
+def test_a_random_victim_with_gradients_descends_from_its_rivals_motions(basar, home):
+    basar(*command(home, "weak", "noisy"), f"--out={home}/noisy")
+    record = json.loads((home / "noisy/assessment.json").read_text())
+    noisy = record["victims"][1]
+    assert "stochastic" in noisy["warnings"]
+    assert not record["harder_to_fool"]
+    run = home / "noisy" / noisy["replays"]["weak, descending"]
+    assert json.loads((run / "run.json").read_text())["settings"]["attack"] == "whitebox"
+    results = np.load(home / "noisy" / noisy["results"])
+    assert (results["distance"] < 1.25 * true_distances(weights()[1], results["label"])).all()

@@ -71,7 +71,8 @@ def paragraph(assessment: Assessment) -> str:
         sentences.append(
             "Among models that were assessed together, each one's motions were replayed on the "
             f"others where they were nearer, and searched on from for {protocol['replay_queries']} "
-            "queries."
+            f"queries; on a random model with gradients, also by {protocol['descent_queries']} "
+            "gradient steps."
         )
     sentences.append(
         "Robust accuracy is the share of clips that were classified rightly and that no attack "

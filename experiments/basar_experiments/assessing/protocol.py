@@ -15,6 +15,8 @@ ATTACKS = {"labels": "arc", "scores": "scores", "gradients": "whitebox"}
 # Every clip gets the first number of queries, and one that has not converged goes on to the second.
 BUDGETS = {"labels": (1000, 2000), "scores": (1000, 2000), "gradients": (1500, 3000)}
 REPLAY_QUERIES = 300
+# Noise stalls a search from labels, so a random victim with gradients gets one descent as well.
+DESCENT_QUERIES = 500
 
 
 def record() -> dict[str, Any]:
@@ -22,7 +24,8 @@ def record() -> dict[str, Any]:
         level: {"attack": ATTACKS[level], "queries": first, "cap": cap}
         for level, (first, cap) in BUDGETS.items()
     }
-    return {"name": NAME, "levels": levels, "replay_queries": REPLAY_QUERIES}
+    replays = {"replay_queries": REPLAY_QUERIES, "descent_queries": DESCENT_QUERIES}
+    return {"name": NAME, "levels": levels, **replays}
 
 
 def up_to(access: str) -> tuple[str, ...]:

@@ -108,15 +108,24 @@ def _levels(
 def _replays(
     out: Path, victims: Sequence[Experiment], entries: Sequence[dict[str, Any]]
 ) -> list[Cell]:
-    """A run for each victim and each other one with nearer motions. They are added to `entries`."""
+    """Runs for each victim and each other one with nearer motions. They are added to `entries`."""
     found = [Assessed(entry["name"], out, entry).results() for entry in entries]
     homes, cells = [Path(entry["results"]).parent for entry in entries], []
     for to, source in itertools.permutations(range(len(victims)), 2):
         theirs, entry, name = found[source], entries[to], entries[source]["name"]
         nearer = theirs["success"] & ~(found[to]["distance"] <= theirs["distance"])
-        if nearer.any():
-            path = homes[to] / f"replay-of-{homes[source].name}"
-            entry["replays"][name] = path.as_posix()
+        searches: dict[str, dict[str, Any]] = {
+            "": {"attack": protocol.ATTACKS["labels"], "queries": protocol.REPLAY_QUERIES}
+        }
+        if found[to]["unsteady"].any() and "gradients" in entry["runs"]:
+            searches["descending "] = {
+                "attack": protocol.ATTACKS["gradients"],
+                "queries": protocol.DESCENT_QUERIES,
+                "own": (("restarts", 1),),
+            }
+        for kind, search in searches.items() if nearer.any() else ():
+            path = homes[to] / f"{kind}replay of {homes[source].name}".replace(" ", "-")
+            entry["replays"][f"{name}{', descending' * bool(kind)}"] = path.as_posix()
             seeds = out / path / SEEDS
             with RunFolder(out / path).lock():
                 if not seeds.exists():
@@ -124,13 +133,8 @@ def _replays(
                     write_arrays(
                         seeds, {key: np.compress(nearer, theirs[key], 0) for key in columns}
                     )
-            settings = replace(
-                victims[to].settings,
-                attack=protocol.ATTACKS["labels"],
-                queries=protocol.REPLAY_QUERIES,
-                replay=str(seeds),
-            )
-            title = f"{entry['name']}, replay of {name}"
+            settings = replace(victims[to].settings, replay=str(seeds), **search)
+            title = f"{entry['name']}, {kind}replay of {name}"
             cells.append(Cell(victims[to], settings, RunFolder(out / path), title))
     return cells
 
