@@ -50,8 +50,9 @@ def test_training_sees_the_repeats_as_a_victim_will(basar, tmp_path, monkeypatch
     stored = ONCE[:, :, [0, 0]]
     np.savez(tmp_path / "a.npz", x_train=stored.reshape(6, 16, 150), y_train=np.eye(3)[LABELS])
 
-    def look(config, clips, *_):
-        np.testing.assert_array_equal(clips(np.arange(6)), stored.reshape(6, 16, 50, 3))
+    def look(config, read, labels, *others):
+        seen = others[-1](None, read(np.arange(6)), labels, 0.0)
+        np.testing.assert_array_equal(seen, stored.reshape(6, 16, 50, 3))
         raise ValueError("seen")
 
     monkeypatch.setattr(train, "train", look)

@@ -83,6 +83,7 @@ def test_skeleton_files_get_the_standard_splits(tmp_path, monkeypatch, on_demand
         (tmp_path / f"{name}.skeleton").write_text(samples.skeleton_text(frames))
     (tmp_path / "S001C001P001R002A002.skeleton").write_text(samples.skeleton_text([[]] * 9))
     (tmp_path / "S019C001P001R001A002.skeleton").write_text(samples.skeleton_text(frames)[:-99])
+    (tmp_path / "S020C001P001R001A002.skeleton").write_text(samples.skeleton_text(frames)[:-9])
     splits = {"xsub": "train test train", "xview": "test train train", "xset": "test train train"}
     for protocol, expected in splits.items():
         data = read_dataset(tmp_path, protocol=protocol)
@@ -92,7 +93,8 @@ def test_skeleton_files_get_the_standard_splits(tmp_path, monkeypatch, on_demand
         "finger-guessing game",
         (0, 1, 0),
     )
-    assert "a joint needs 12 fields" in data.dropped.pop("S019C001P001R001A002")
+    assert "ends before the end of frame 3" in data.dropped.pop("S019C001P001R001A002")
+    assert "a joint needs 12 fields" in data.dropped.pop("S020C001P001R001A002")
     assert (data.labels.tolist(), data.shape) == ([1, 119, 0], (300, 50, 3))
     assert data.dropped == {"S001C001P001R002A002": "there is nobody in it"}
     positions, mask = everything(data)

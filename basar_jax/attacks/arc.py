@@ -18,6 +18,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from basar_jax.attacks import profile
 from basar_jax.attacks.base import Attack, Reply, Start
 from basar_jax.attacks.curvature import Linear, linearised
 from basar_jax.attacks.probes import POOL_EVERY, LearntProbes, Probes
@@ -205,7 +206,7 @@ class Arc(Attack[Space, State]):
         return state._replace(memory=self.probes.learn(setup, state.memory, own, lessons, begun))
 
     def findings(self, setup: Space, state: State) -> dict[str, Array]:
-        return self.probes.findings(state.memory)
+        return profile.shown_by(setup.body, state.best)
 
     def _point(self, state: State) -> Point:
         return state.centre + self._width(state) * state.probe

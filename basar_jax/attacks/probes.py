@@ -57,9 +57,6 @@ class Probes(eqx.Module, Generic[Memory]):
     ) -> Memory:
         return memory
 
-    def findings(self, memory: Memory) -> dict[str, Array]:
-        return {}
-
 
 class WhiteProbes(Probes[tuple]):
     """Every joint, frame and frequency alike, with nothing learnt."""
@@ -84,7 +81,6 @@ class Learnt(NamedTuple):
             `before` until then. `variance` is the first one's.
         kept: If the last probe was a twin, the evidence that its agreeing with the one before,
             whose answer was `signal`, would give. `twins` sums that evidence.
-        history: The sum of the gains that were used: of each joint, slot, and frequency.
         stages: The pooling stages so far.
     """
 
@@ -103,7 +99,6 @@ class Learnt(NamedTuple):
     signal: Float[Array, ""]
     kept: Float[Array, "4"]
     twins: Float[Array, "4"]
-    history: dict[str, Array]
     stages: Int[Array, ""]
 
 
@@ -129,7 +124,6 @@ class LearntProbes(Probes[Learnt]):
     def init(self, space: Space) -> Learnt:
         origin = jnp.zeros_like(space.body.angles.directions)
         _, joints, frames = origin.shape
-        sizes = {"joints": joints, "frames": SLOTS, "frequencies": SLOTS}
         return Learnt(
             shared=Profile.flat(joints),
             cutoff=jnp.zeros(()),
@@ -146,7 +140,6 @@ class LearntProbes(Probes[Learnt]):
             signal=jnp.zeros(()),
             kept=jnp.zeros(4),
             twins=jnp.zeros(4),
-            history={name: jnp.zeros(size) for name, size in sizes.items()},
             stages=space.problem.spent // POOL_EVERY,
         )
 
@@ -232,16 +225,8 @@ class LearntProbes(Probes[Learnt]):
             before=FADE * memory.before + memory.recent,
             variance=jnp.zeros(()),
             twins=jnp.zeros(4),
-            history=jax.tree.map(jnp.add, memory.history, _gains(space, memory)),
             stages=memory.stages + 1,
         )
-
-    def findings(self, memory: Learnt) -> dict[str, Array]:
-        """The mean gains over the search, each scaled to a mean of 1."""
-        return {
-            f"profile_{name}": ratio(gains, jnp.mean(gains, where=gains > 0))
-            for name, gains in memory.history.items()
-        }
 
 
 def _trim(space: Space, centre: Point, key: PRNGKeyArray) -> tuple[Point, Float[Array, "frames"]]:
@@ -262,19 +247,6 @@ def _trim(space: Space, centre: Point, key: PRNGKeyArray) -> tuple[Point, Float[
 def _shares(space: Space, memory: Learnt) -> Shares:
     own = memory.shared._replace(cutoff=memory.shared.cutoff + memory.cutoff)
     return profile.shares_of(own, space.body, memory.slots)
-
-
-def _gains(space: Space, memory: Learnt) -> dict[str, Array]:
-    """The present gains. Frames and frequencies are at `SLOTS` even steps."""
-    shares, active = _shares(space, memory), space.body.mask.any((1, 2))
-    cells = shares.joints[:, None] * shares.frames * memory.gains**2
-    cells, steps = ratio(cells, cells.sum()), jnp.linspace(0, 1, SLOTS)
-    place = jnp.rint(steps * (active.sum() - 1)).astype(int)
-    return {
-        "joints": cells.sum(1),
-        "frames": cells.sum(0)[jnp.searchsorted(jnp.cumsum(active), place + 1)],
-        "frequencies": shares.frequencies[jnp.rint(steps * (len(active) - 1)).astype(int)],
-    }
 
 
 def _signs(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:

@@ -21,10 +21,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.fft
-from jax.scipy.fft import idct
+from jax.scipy.fft import dct, idct
 from jaxtyping import Array, Bool, Float, Int
 
-from basar_jax.attacks.space import Point
+from basar_jax.attacks.space import Point, ratio
+from basar_jax.threat import Motion
 from basar_kinematics import Body
 
 SLOTS = 64  # a clip's own frames share these, and its first and last have one each
@@ -133,3 +134,21 @@ def pooled(profile: Profile, evidence: Profile, begun: Bool[Array, "clips"]) -> 
         return (1 - FORGET) * theta + rate * jnp.tensordot(weights, each, 1)
 
     return jax.tree.map(update, profile, evidence, RATES)
+
+
+def shown_by(body: Body, best: Motion) -> dict[str, Array]:
+    """The profile for the user: where the best change has its energy, scaled to a mean of 1.
+
+    At the nearest point of the boundary the change follows the gradient, so it holds all that the
+    search has found, where θ has only what is left. Frames and frequencies are at even steps.
+    """
+    change, active = best - body.original, body.mask.any((1, 2))
+    energy, steps = jnp.sum(change**2, 2), np.linspace(0, 1, SLOTS)
+    place = jnp.rint(steps * (active.sum() - 1)).astype(int)
+    spectrum = jnp.sum(dct(change, axis=0, norm="ortho") ** 2, (1, 2))
+    parts = {
+        "joints": energy.sum(0),
+        "frames": energy.sum(1)[jnp.searchsorted(jnp.cumsum(active), place + 1)],
+        "frequencies": spectrum[np.rint(steps * (len(active) - 1)).astype(int)],
+    }
+    return {f"profile_{name}": ratio(e, jnp.mean(e, where=e > 0)) for name, e in parts.items()}

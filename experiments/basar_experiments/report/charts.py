@@ -188,7 +188,7 @@ def profile(
     by_frequency: np.ndarray,
     names: Sequence[str],
 ) -> None:
-    """The learnt gains in three panels. They are placed by hand, which halves the drawing time."""
+    """Three panels. They are placed by hand, which halves the drawing time."""
     figure: Any = axes.figure
     figure.set_layout_engine("none")
     figure.set_size_inches(10.4, 2.6)
@@ -196,17 +196,17 @@ def profile(
     axes.set_position((0.13, 0.18, 0.23, 0.78))
     axes.barh(np.arange(len(order)), by_joint[order])
     axes.set_yticks(np.arange(len(order)), short_names((names[j] for j in order), 18), fontsize=7)
-    axes.set(xlabel="gain of the most sensitive joints", ylim=(len(order) - 0.5, -0.5))
+    axes.set(xlabel="energy of the most sensitive joints", ylim=(len(order) - 0.5, -0.5))
     axes.locator_params("x", nbins=4)
     panels = (
         (0.43, by_frame, "frame", ["first", "last"]),
         (0.74, by_frequency, "frequency", ["0", "highest"]),
     )
-    for left, gains, title, ends in panels:
+    for left, energy, title, ends in panels:
         panel = figure.add_axes((left, 0.18, 0.23, 0.78))
-        panel.plot(np.linspace(0, 1, len(gains)), gains)
+        panel.plot(np.linspace(0, 1, len(energy)), energy)
         panel.set_xticks([0, 1], ends)
-        panel.set(xlabel=title, ylabel="gain", ylim=(0, 1.1 * max(gains.max(), 1)))
+        panel.set(xlabel=title, ylabel="energy", ylim=(0, 1.1 * max(energy.max(), 1)))
         panel.locator_params("y", nbins=4)
 
 
