@@ -127,12 +127,30 @@ def angle(a: Float[Array, "3 ..."], b: Float[Array, "3 ..."]) -> Float[Array, ".
     return apart / _sinc_of_cosine(together / 2)
 
 
+@jax.custom_jvp
 def turn(direction: Float[Array, "3 ..."], v: Float[Array, "3 ..."]) -> Float[Array, "3 ..."]:
     """Turn a unit direction by the tangent vector `v`, in radians."""
-    squared = jnp.minimum(dot(v, v), WIDEST)
-    along, across = _cosine(squared), _sinc(squared)
-    length = jnp.sqrt(along**2 + across**2 * dot(v, v))
-    return along / length * direction + across / length * v
+    along, across = _cosine_and_sinc(dot(v, v))
+    return along * direction + across * v
+
+
+@turn.defjvp
+def _turn_slope(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Written out: going backwards through `dot` and the polynomials is ten times slower."""
+    (direction, v), (d_direction, d_v) = primals, tangents
+    squared = dot(v, v)
+    (along, across), slopes = jax.jvp(_cosine_and_sinc, (squared,), (jnp.full_like(squared, 2),))
+    further = slopes[0] * direction + slopes[1] * v
+    change = along * d_direction + across * d_v + jnp.sum(v * d_v, 0) * further
+    return along * direction + across * v, change
+
+
+def _cosine_and_sinc(squared: Array) -> tuple[Array, Array]:
+    """Of a turn's angle, from its square. They are scaled so that no length is lost to rounding."""
+    within = jnp.minimum(squared, WIDEST)
+    along, across = _cosine(within), _sinc(within)
+    length = jnp.sqrt(along**2 + across**2 * squared)
+    return along / length, across / length
 
 
 def multiply(p: Vector, q: Vector) -> Parts:
