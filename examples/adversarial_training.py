@@ -13,7 +13,7 @@ import basar_jax
 from basar_experiments.data.synthetic import make_dataset
 from basar_victims import Config, TrainState, apply, init, train_step
 
-RADIUS, STEPS, BATCH = 0.02, 300, 24  # a joint's root-mean-square shift, in metres
+RADIUS, STEPS, BATCH = 0.06, 150, 24  # a joint's root-mean-square shift, in metres
 
 data = make_dataset(per_class=16, frames=12)
 motions, labels = data.take(np.arange(len(data))).positions, data.labels

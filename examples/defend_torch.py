@@ -9,7 +9,7 @@ import torch
 import basar_experiments  # added
 from basar_experiments.data.synthetic import make_dataset
 
-RADIUS, STEPS = 0.02, 300  # a joint's root-mean-square shift, in metres
+RADIUS, STEPS = 0.035, 200  # a joint's root-mean-square shift, in metres
 
 data = make_dataset(per_class=16, frames=12)
 motions, labels = (
