@@ -140,6 +140,7 @@ def test_ordinary_files_give_the_same_as_clean_ones(tmp_path, kind, form):
         ("skeleton", "2\n1\n", "3\n1\n", "line 57: the file ends before the end of frame 3"),
         ("skeleton", "\n25\n", "\n24\n", "line 4: a body has 25 joints"),
         ("json", '"frame_index": 1', '"frame_index": 1000000000', "entry 1 of data: frame_index"),
+        ("json", '"pose": [', '"pose": [1,', "entry 0 of data: a person needs 36 numbers"),
         ("json", '"score"', '"scores"', "'score' is missing"),
         ("json", "]", "", r"not valid JSON: .* line \d+"),
     ],

@@ -84,8 +84,16 @@ def read_kinetics(path: Path) -> Take:
         except (TypeError, ValueError, OverflowError) as error:
             raise ValueError(f"{path}, entry {number} of data: {error}") from error
     clip = np.zeros((max(frames, default=0) + 1, PEOPLE, len(OPENPOSE.joints), 3), np.float32)
-    for index, people in frames.items():
-        clip[index] = people
+    if frames:  # all at once: frame by frame, this would take longer than parsing the file
+        found = np.stack(list(frames.values()))
+        found[np.isnan(found).any(-1) | (found[..., 2] == 0)] = 0
+        if len(huge := np.flatnonzero(np.abs(found).max((1, 2, 3)) >= LARGEST)):
+            raise ValueError(
+                f"{path}, entry {huge[0]} of data: a person has a value that is infinite or too "
+                "large"
+            )
+        order = np.argsort(-found[..., 2].sum(2), kind="stable")[:, :PEOPLE]
+        clip[list(frames)] = np.take_along_axis(found, order[..., None, None], 1)
     if not clip.any() and any(entry["skeleton"] for entry in content["data"]):
         raise ValueError(f"{path}: every score is 0, so there is nobody in it")
     return from_people(clip, OPENPOSE, "xyc", FPS)
@@ -103,7 +111,4 @@ def _people(skeletons: list[Any]) -> np.ndarray:
         if pose.shape != (2 * joints,) or score.shape != (joints,):
             raise ValueError(f"a person needs {2 * joints} numbers in pose and {joints} in score")
         person[:, :2], person[:, 2] = pose.reshape(joints, 2), score
-    found[np.isnan(found).any(-1) | (found[..., 2] == 0)] = 0
-    if np.abs(found).max() >= LARGEST:
-        raise ValueError("a person has a value that is infinite or too large")
-    return found[np.argsort(-found[..., 2].sum(1), kind="stable")[:PEOPLE]]
+    return found

@@ -208,6 +208,9 @@ def profile(
         panel.set_xticks([0, 1], ends)
         panel.set(xlabel=title, ylabel="energy", ylim=(0, 1.1 * max(energy.max(), 1)))
         panel.locator_params("y", nbins=4)
+    # A spectrum falls through several powers of ten.
+    panel.set(ylim=(1e-3, 100), yscale="log", yticks=[0.01, 1, 100])
+    panel.minorticks_off()
 
 
 @chart
