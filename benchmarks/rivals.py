@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import HARD, load, table
+from basar_jax import Arc
+from benchmarks.common import HARD, Bench, load, table
 
-QUERIES = 5000
+QUERIES, OURS = 5000, 2000
 
 
 def main(folder: Path) -> None:
-    header = "victim", "`cgba`", "queries for `arc` to pass it", "times fewer"
+    header = "victim", "`cgba`", "queries for `arc --noproject` to pass it", "for `arc`"
     table(f"l × 1000, untargeted, {QUERIES:,} queries", header, _cgba(folder))
     header = "attack", "l × 1000", "delta_a × 10⁶", "valid"
     table("cmu8_gru, untargeted, 1,000 queries", header, _others(folder))
@@ -21,15 +22,18 @@ def _cgba(folder: Path) -> Iterator[list]:
     for name in HARD:
         bench = load(folder, name)
         theirs = bench.judged(method="cgba", queries=QUERIES)["l"]
-        ours = bench.run(bench.listed, queries=1000)
-        curve = np.exp(np.log(np.asarray(ours.curve)).mean(0))
-        passing = np.asarray(ours.curve_queries)[0, curve <= theirs]
-        when = (
-            (passing[0], f"{QUERIES / passing[0]:.0f}")
-            if len(passing)
-            else ("over 1,000", "under 5")
-        )
-        yield [f"`{name}`", f"{theirs * 1e3:.3g}", *when]
+        ours = (passing(bench, Arc(project=valid), theirs) for valid in (False, True))
+        yield [f"`{name}`", f"{theirs * 1e3:.3g}", *ours]
+
+
+def passing(bench: Bench, method: Arc, distance: float) -> str:
+    """When the mean curve reaches a distance, between its points on log axes."""
+    result = bench.run(bench.listed, method=method, queries=OURS)
+    curve, queries = np.log(np.asarray(result.curve)).mean(0), np.log(result.curve_queries[0])
+    if curve[-1] > np.log(distance):
+        return f"over {OURS:,}, which give {np.exp(curve[-1]) * 1e3:.3g}"
+    needed = np.exp(np.interp(-np.log(distance), -curve, queries))
+    return f"{needed:,.0f}: {QUERIES / needed:.1f} times fewer"
 
 
 def _others(folder: Path) -> Iterator[list]:
