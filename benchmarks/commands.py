@@ -40,7 +40,7 @@ def _commands(folder: Path, scratch: Path) -> Iterator[tuple]:
         ("`basar report` on it", basar("report", scratch / "b"), "starting up", start),
         (
             "`basar convert`, 861 clips",
-            basar("convert", data[7:], scratch / "c.npy"),
+            basar("convert", data[7:], f"--out={scratch}/c.npy"),
             "starting up",
             start,
         ),

@@ -256,6 +256,7 @@ def test_a_plain_run_shows_the_profile_where_it_has_one(basar, done, tmp_path):
         assert ("The learnt profile" in (tmp_path / level / "report.html").read_text()) == shown
 
 
+@pytest.mark.slow
 def test_a_random_victim_with_gradients_descends_from_its_rivals_motions(basar, home):
     basar(*command(home, "weak", "noisy"), f"--out={home}/noisy")
     record = json.loads((home / "noisy/assessment.json").read_text())

@@ -33,7 +33,9 @@ def attack(name, **options):
     return toy.run(recorder.victim, METHODS[name][0], **options), recorder
 
 
-@pytest.fixture(autouse=True, params=["cpu", "gpu"], scope="module")
+@pytest.fixture(
+    autouse=True, params=["cpu", pytest.param("gpu", marks=pytest.mark.slow)], scope="module"
+)
 def path(request):
     with tracing_for(request.param):
         yield

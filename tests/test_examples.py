@@ -14,6 +14,7 @@ from basar_experiments.data import read_dataset
 from basar_victims import Inputs, load_victim
 
 ROOT = Path(__file__).resolve().parents[1]
+pytestmark = pytest.mark.slow
 
 
 def shell(command, folder):

@@ -67,6 +67,8 @@ def test_padding_is_not_searched_and_comes_back(manifold, method):
         < 1.35
     )
     assert np.isnan(result.metrics.shift_by_joint[:, 19:]).all()
+    unpadded = toy.run(toy.Recorder().victim, method)
+    np.testing.assert_allclose(result.metrics.l.mean(), unpadded.metrics.l.mean(), rtol=0.05)
     if method.project:
         assert result.findings["profile_joints"].shape == (4, 38)
         assert jax.jit(lambda a, b: on_manifold(bind(manifold, a), b))(x[0], found[0])

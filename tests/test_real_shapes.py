@@ -3,7 +3,6 @@
 import json
 import runpy
 
-import jax
 import numpy as np
 import pytest
 
@@ -11,7 +10,9 @@ import basar_jax
 import samples
 import toy
 from basar_experiments.data import read_dataset
-from basar_kinematics.skeletons import NTU, for_people
+from basar_kinematics.skeletons import NTU
+
+pytestmark = pytest.mark.slow
 
 # It goes by the first person's mean pose about their centre, over the joints that are there.
 VICTIM = """
@@ -116,29 +117,3 @@ def test_hdm05_trains_and_is_attacked_straight_from_amc(basar, shared, tmp_path)
     record = json.loads((tmp_path / "run/run.json").read_text())
     assert record["clean_accuracy"] > 0.7
     assert (record["summary"]["success_rate"], record["summary"]["on_manifold"]) == (1, 1)
-
-
-def test_padding_and_an_absent_person_cost_arc_no_strength():
-    def pad(x):
-        return np.pad(x, ((0, 0), (0, 20), (0, 19), (0, 0)))
-
-    x, mask = pad(toy.X), pad(np.ones(toy.X.shape, bool))
-    manifold = basar_jax.fit_manifold(
-        basar_jax.Skeleton(for_people(toy.DATA.skeleton.parents, 2)), x[toy.TRAIN], mask[toy.TRAIN]
-    )
-    victim = basar_jax.host_victim(lambda motions: toy.scores(motions[:, :12, :19]))
-    starts = x[toy.TRAIN], toy.Y[toy.TRAIN], mask[toy.TRAIN]
-    padded = basar_jax.run(
-        victim,
-        x[toy.CLIPS],
-        toy.Y[toy.CLIPS],
-        manifold=manifold,
-        key=jax.random.key(0),
-        starts=starts,
-        mask=mask[toy.CLIPS],
-        queries=300,
-    )
-    assert padded.metrics.on_manifold.all()
-    np.testing.assert_allclose(
-        padded.metrics.l.mean(), toy.run(toy.Recorder().victim, "arc").metrics.l.mean(), rtol=0.05
-    )

@@ -65,6 +65,7 @@ def test_a_stopped_run_goes_on_from_its_last_query(
     assert not (tmp_path / "run/shards").exists()
 
 
+@pytest.mark.slow
 def test_after_kill_9_only_the_unfinished_shard_is_done_again(
     basar, files, unbroken, tmp_path, monkeypatch
 ):
@@ -141,6 +142,7 @@ def test_a_sweep_runs_the_product_and_a_failing_cell_stops_no_other(
 @pytest.mark.parametrize(
     "shares", [("0/2", "1/2"), ("0/1", "0/1")], ids=["job array", "same command"]
 )
+@pytest.mark.slow
 def test_two_processes_on_one_folder_do_the_work_once(files, unbroken, tmp_path, shares):
     command = "sweep", *files.flags("fragile"), f"--out={tmp_path}/s"
     for process in [
@@ -153,6 +155,7 @@ def test_two_processes_on_one_folder_do_the_work_once(files, unbroken, tmp_path,
 
 
 @pytest.mark.parametrize("kind", ["jax", "host"])
+@pytest.mark.slow
 def test_clips_are_shared_among_all_local_devices(files, tmp_path, kind):
     # Three devices, so that each shard of four clips is filled up to six.
     (tmp_path / "check.py").write_text(

@@ -1,5 +1,6 @@
 """Set up a process that is basar's own: a command, or a Ray worker. The user's settings stand."""
 
+import gc
 import os
 import warnings
 from importlib.metadata import version
@@ -20,6 +21,7 @@ def prepare_process() -> None:
     prepare_environment()
     compile_sooner()
     keep_compiled_code()
+    gc.set_threshold(10_000)  # at Python's 700, a tenth of a short command goes to collecting
 
 
 def prepare_environment() -> None:
