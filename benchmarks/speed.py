@@ -17,7 +17,7 @@ from basar_kinematics.skeletons import for_people
 from basar_victims import torch_victim
 from benchmarks.common import Bench, attack_rate, best_size, load, rate_of, side_by_side, table
 
-CLIPS, QUERIES, ROUNDS = 64, 500, 1
+CLIPS, QUERIES, ROUNDS = 64, 300, 3
 Measurement = Callable[[], float]
 
 

@@ -10,6 +10,7 @@ import basar_experiments
 import toy
 from basar_experiments import cli
 from basar_experiments.data import read_dataset
+from basar_experiments.running import shard
 
 
 def stored(folder):
@@ -61,6 +62,39 @@ def test_going_on_pays_the_difference_and_a_stop_on_the_way_loses_nothing(
     paid = after["queries"].sum() - before["queries"].sum()
     assert np.loadtxt(tmp_path / "log")[:, 0].sum() == paid + 4 + 2 * (toy.RECHECK + 8)
     assert now["seconds"] >= was["seconds"]
+
+
+def test_a_few_clips_go_on_in_a_smaller_batch_and_the_others_stay_as_they_were(
+    basar, files, tmp_path, monkeypatch
+):
+    flags = (
+        "attack",
+        *files.flags(),
+        "--split=train",
+        "--limit=16",
+        "--batch=16",
+        f"--out={tmp_path}",
+    )
+    basar(*flags, "--attack=boundary")
+    before, few, sizes, run = stored(tmp_path)[0], np.arange(16) % 5 == 2, [], shard.basar_jax.run
+
+    def spy(victim, motions, *others, **options):
+        sizes.append(len(motions))
+        return run(victim, motions, *others, **options)
+
+    monkeypatch.setattr(shard, "_cut_short", lambda *_: few)
+    monkeypatch.setattr(shard.basar_jax, "run", spy)
+    basar(*flags, "--attack=boundary", "--queries=300")
+    after = stored(tmp_path)[0]
+    assert sizes == [4]
+    assert (after["distance"] < before["distance"]).tolist() == few.tolist()
+    assert (after["queries"] > 60).tolist() == few.tolist()
+    np.testing.assert_array_equal(after["adversarial"][~few], before["adversarial"][~few])
+    np.testing.assert_array_equal(
+        toy.scores(after["adversarial"]).argmax(1), after["adversarial_label"]
+    )
+    change = (after["adversarial"] - before["original"]).reshape(16, -1)
+    np.testing.assert_allclose(np.linalg.norm(change, axis=1) / 12, after["l"], rtol=1e-4)
 
 
 def test_an_unfinished_run_goes_on_to_a_larger_budget(files, runs, tmp_path, monkeypatch):

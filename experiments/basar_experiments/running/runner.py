@@ -129,8 +129,8 @@ def _attack_shard(
     def watch(search: Search) -> None:
         nonlocal latest, saved
         latest = search
-        spent = np.where(search.live, search.ledgers.queries, budget)
-        progress(int(spent[: len(places)].sum()))
+        left = np.where(search.live, budget - np.asarray(search.ledgers.queries), 0)
+        progress(budget * len(places) - int(left.sum()))
         if time.monotonic() - saved > SAVE_EVERY:
             save_state(state, search, times())
             saved = time.monotonic()

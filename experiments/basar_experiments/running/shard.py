@@ -24,6 +24,8 @@ from basar_kinematics import Manifold
 Columns = dict[str, np.ndarray]
 """Rows of `results.npz`."""
 
+SHRINK, LEAST_BATCH = 4, 4  # few sizes, since each is compiled anew
+
 
 class Earlier(NamedTuple):
     """A shard's results under a smaller budget."""
@@ -43,24 +45,29 @@ def attack_shard(
 ) -> Columns:
     """One shard's results. They are a pure function of the settings, and of the `earlier` ones."""
     settings, data, places = experiment.settings, experiment.data, experiment.places(shard)
-    # Every shard has one size, so a run compiles once. Each device takes an equal part.
+    wanted = np.ones(len(places), bool) if earlier is None else _cut_short(experiment, earlier)
+    if earlier is not None and not wanted.any():
+        return earlier.columns | {"curve": _extended_curve(earlier, budget)}
     devices = jax.local_devices()[: len(experiment.rows)]
-    size = -(-len(experiment.places(0)) // len(devices)) * len(devices)
-    own = np.arange(size) % len(places)
-    rows, targets = experiment.rows[places[own]], experiment.targets[places[own]]
+    own, active = _batch(wanted, len(experiment.places(0)), len(devices), earlier is not None)
+    rows, targets = experiment.rows[places], experiment.targets[places]
     motions, mask = experiment.take(rows)
-    active = np.arange(size) < len(places)
+    given = {
+        "names": data.names[rows],
+        "original": motions,
+        "mask": mask,
+        "label": data.labels[rows],
+        "target": targets,
+        "body_size": body_sizes(motions, mask, data.skeleton),
+    }
+    rows, targets, motions, mask = (array[own] for array in (rows, targets, motions, mask))
     each, extra = divmod(len(plan["distilled"]), len(experiment.rows))
     seeds, spent = motions, each + (places[own] < extra)
-    skipped = np.zeros(size, bool)
+    skipped = np.zeros(len(own), bool)
     if settings.replay:
         seeds, skipped = _replayed(Path(settings.replay), data.names[rows], motions)
-        active &= ~skipped
     if earlier is not None:
-        active &= _cut_short(experiment, earlier)[own]
         seeds, spent = earlier.columns["adversarial"][own], earlier.columns["queries"][own]
-        if not active.any():
-            return earlier.columns | {"curve": _extended_curve(earlier, budget)}
 
     def check(search: Search) -> None:
         if (broken := np.asarray(search.ledgers.status) == basar_jax.Status.VICTIM_ERROR).any():
@@ -92,27 +99,40 @@ def attack_shard(
             up=experiment.up,
             votes=settings.votes,
             chunk=experiment.chunk,
-            active=active,
+            active=active & ~skipped,
             unsteady=plan["unsteady"],
             devices=devices if len(devices) > 1 else (),
             resume=resume,
             watch=check,
         )
-    given = {
-        "names": data.names[rows],
-        "original": motions,
-        "mask": mask,
-        "label": data.labels[rows],
-        "target": targets,
-        "body_size": body_sizes(motions, mask, data.skeleton),
-    }
-    columns = given | _columns(result, experiment.manifold)
+    found = _columns(result, experiment.manifold)
     if settings.replay:
-        columns["status"] = np.where(skipped, "skipped", columns["status"])
-    columns = {key: np.asarray(column)[: len(places)] for key, column in columns.items()}
+        found["status"] = np.where(skipped, "skipped", found["status"])
+    columns = given | {
+        key: np.zeros_like(column[:1]).repeat(len(places), 0) for key, column in found.items()
+    }
+    for key, column in found.items():
+        columns[key][wanted] = column[active]
     if earlier is None:
         return columns
-    return _better_of(earlier, columns, budget, active[: len(places)], settings.radius)
+    return _better_of(earlier, columns, budget, wanted, settings.radius)
+
+
+def _batch(
+    wanted: np.ndarray, size: int, devices: int, going_on: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the shard's clips each row of the batch holds, and the rows that are no fillers.
+
+    Every shard has one size, so that a run compiles once, and each device takes an equal part. Only
+    where few clips go on is a smaller batch worth its compiling.
+    """
+    (clips,) = np.nonzero(wanted)
+    while going_on and size // SHRINK >= max(len(clips), LEAST_BATCH):
+        size //= SHRINK
+    size = -(-size // devices) * devices
+    if size >= len(wanted):
+        return np.arange(size) % len(wanted), np.pad(wanted, (0, size - len(wanted)))
+    return np.resize(clips, size), np.arange(size) < len(clips)
 
 
 def _replayed(file: Path, names: np.ndarray, motions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
