@@ -75,7 +75,7 @@ def test_a_few_clips_go_on_in_a_smaller_batch_and_the_others_stay_as_they_were(
         "--batch=16",
         f"--out={tmp_path}",
     )
-    basar(*flags, "--attack=boundary")
+    basar(*flags, "--noproject")
     before, few, sizes, run = stored(tmp_path)[0], np.arange(16) % 5 == 2, [], shard.basar_jax.run
 
     def spy(victim, motions, *others, **options):
@@ -84,7 +84,7 @@ def test_a_few_clips_go_on_in_a_smaller_batch_and_the_others_stay_as_they_were(
 
     monkeypatch.setattr(shard, "_cut_short", lambda *_: few)
     monkeypatch.setattr(shard.basar_jax, "run", spy)
-    basar(*flags, "--attack=boundary", "--queries=300")
+    basar(*flags, "--noproject", "--queries=300")
     after = stored(tmp_path)[0]
     assert sizes == [4]
     assert (after["distance"] < before["distance"]).tolist() == few.tolist()
