@@ -136,7 +136,7 @@ def turn(direction: Float[Array, "3 ..."], v: Float[Array, "3 ..."]) -> Float[Ar
 
 @turn.defjvp
 def _turn_slope(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Written out: going backwards through `dot` and the polynomials is ten times slower."""
+    """Written out: going backwards through `dot` and the polynomials triples a step's time."""
     (direction, v), (d_direction, d_v) = primals, tangents
     squared = dot(v, v)
     (along, across), slopes = jax.jvp(_cosine_and_sinc, (squared,), (jnp.full_like(squared, 2),))
