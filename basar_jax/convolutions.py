@@ -28,10 +28,10 @@ def channels_last(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def _rewritten(part: Any) -> Any:
     """A program, or a setting of one of its steps, which may hold programs."""
-    if isinstance(part, ClosedJaxpr):
-        return part.map_jaxpr(_rewritten)
     if isinstance(part, Jaxpr):
         return part.replace(eqns=[_step(equation) for equation in part.eqns])
+    if isinstance(part, ClosedJaxpr):  # before JAX 0.11, a program with constants is a wrapper
+        return part.map_jaxpr(_rewritten)
     return tuple(map(_rewritten, part)) if type(part) is tuple else part
 
 

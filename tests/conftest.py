@@ -15,7 +15,6 @@ prepare_process()  # the tests compile as the commands do
 import jax
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import toy
 from basar_experiments import cli
@@ -83,5 +82,7 @@ def compilations():
 def browser():
     if not (program := shutil.which("chromium")):
         lacking("Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
