@@ -5,7 +5,6 @@ a little further out, and for a random one again and again as it is. If it fails
 victim depends on its batch. If the budget ends before that is settled, the result is withdrawn.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
@@ -16,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from basar_jax.answers import Access
 from basar_jax.batching import select
+from basar_jax.chunks import Chunk
 from basar_jax.driver import Batch
 from basar_jax.goal import Goal
 from basar_jax.referee import Status
@@ -46,10 +46,13 @@ def tested(victim: Victim, batch: Batch, budget: int, result: Result, stepwise: 
     """The result after this test, which is traceable unless `stepwise`."""
 
     def turn(trial: Trial) -> Trial:
-        answer = asker(victim, query(trial, batch.motions), Access.LABELS, 1)
+        asked = query(trial, batch.motions)
+        if stepwise and on_host(victim):
+            answer = ask_host(victim, asked, Access.LABELS, Chunk(1))
+        else:
+            answer = _ask(victim, asked, Access.LABELS, 1)
         return tell(trial, batch.motions, batch.goal, budget, answer.label)
 
-    asker: Callable = ask_host if stepwise and on_host(victim) else _ask
     trial = Trial(result, jnp.zeros_like(result.queries), result.success)
     if not stepwise:
         return jax.lax.while_loop(lambda trial: trial.open.any(), turn, trial).result

@@ -12,17 +12,18 @@ from jaxtyping import ArrayLike, Bool, Float, Int, PRNGKeyArray
 from basar_jax import alone, loops
 from basar_jax.answers import VictimError
 from basar_jax.attacks import DEFAULT_ATTACK, Attack
+from basar_jax.chunks import Chunk
 from basar_jax.cropping import cropped
 from basar_jax.driver import Batch, Search, Shared
 from basar_jax.inputs import pose
-from basar_jax.memory import Chunk, chunk_for, memory_of
+from basar_jax.memory import chunk_for, memory_of
 from basar_jax.referee import Status
 from basar_jax.result import Result, for_budget
 from basar_jax.rules import DEFAULT_QUERIES, DEFAULT_VOTES
 from basar_jax.stepwise import run_stepwise
 from basar_jax.victim import Victim
 from basar_kinematics import Manifold
-from basar_kinematics.platforms import device_of, tracing_for
+from basar_kinematics.platforms import device_of, on_cpu, tracing_for
 
 with jax.core.eval_context():
     _UNTRACED = get_opaque_trace_state()
@@ -156,8 +157,12 @@ def _driven(
     watch: Callable[[Search], None],
 ) -> Result:
     device = devices[0] if len(devices) else device_of(batch.motions)
-    devices = devices if len(devices) or device is None else [device]
     with tracing_for(device):
+        if device is None and getattr(victim, "borrow", None) and not on_cpu():
+            # Its gradients come back committed to a device. Unless the search is too, from the
+            # start, every stage compiles again.
+            device = batch.motions.device
+        devices = devices if len(devices) or device is None else [device]
         shape, needs = batch.motions.shape[1:], shared.method.needs
         rows = Chunk(chunk or chunk_for(victim, shape, needs, memory_of(device)))
         shared, shown, smaller, restore = cropped(shared, victim, batch)

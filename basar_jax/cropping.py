@@ -10,6 +10,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from array_api_compat import array_namespace, device
 
 from basar_jax.driver import Batch, Shared
 from basar_jax.problem import Starts
@@ -33,10 +34,14 @@ class Crop(NamedTuple):
         return motions[:, : self.frames, : self.joints]
 
     def filled(self, motions: Any) -> Any:
-        """NumPy or JAX motions, padded with zeros to this size."""
-        missing = np.subtract(self, motions.shape[1:3]).tolist()
-        pad = np.pad if isinstance(motions, np.ndarray) else jnp.pad
-        return pad(motions, ((0, 0), (0, missing[0]), (0, missing[1]), (0, 0)))
+        """Motions of any array library, padded with zeros to this size."""
+        xp = array_namespace(motions)
+        for axis, size in enumerate(self, 1):
+            shape = list(motions.shape)
+            shape[axis] = size - shape[axis]
+            zeros = xp.zeros(tuple(shape), dtype=motions.dtype, device=device(motions))
+            motions = xp.concat([motions, zeros], axis=axis) if shape[axis] else motions
+        return motions
 
 
 def cropped(
@@ -106,5 +111,5 @@ def _on_host(victim: Any, whole: Crop) -> HostVictim:
         return scores, lambda cotangent: crop.of(pullback(cotangent).reshape(filled.shape))
 
     return HostVictim(
-        lambda motions: victim(whole.filled(motions)), vjp, getattr(victim, "dlpack", False)
+        lambda motions: victim(whole.filled(motions)), vjp, getattr(victim, "borrow", None)
     )

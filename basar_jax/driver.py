@@ -7,6 +7,7 @@ import chex
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from basar_jax import referee, start_stage
@@ -69,6 +70,8 @@ class Search(NamedTuple):
         best: The nearest motion that has met the goal; at first, the seed.
         results: The nearest that has won a vote, or else the original.
         steps: The driver's steps so far.
+        chunk: The rows per call that the victim had come to, where the search is handed out. A
+            call's size changes its rounding, so a resumed search goes on with the same.
     """
 
     states: Any
@@ -78,6 +81,7 @@ class Search(NamedTuple):
     best: Motions
     results: Motions
     steps: Int[Array, "clips"]
+    chunk: Int[np.ndarray, ""] | None = None
 
     @property
     def begun(self) -> Bool[Array, "clips"]:

@@ -3,8 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import equinox as eqx
@@ -18,8 +16,6 @@ from basar_jax.victim import Victim, on_host, steps_of
 from basar_kinematics.platforms import on_cpu, platform, tracing_for
 
 LEAST_PER_LANE = 8
-# They halve the time to compile a step's small kernels, and cost about 4% of their speed.
-QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class Lanes:
     def call(self, stage: Callable, shared: tuple, *batched: Any) -> Any:
         """`stage(*shared, *batched)` on one lane, compiled."""
         with tracing_for(self.platform):
-            return _compiled()(stage, self.mesh, shared, batched)
+            return _stage(stage, self.mesh, shared, batched)
 
 
 def join(trees: Sequence[Any]) -> Any:
@@ -75,15 +71,7 @@ def _factorises(victim: Victim, shape: tuple[int, ...]) -> bool:
     return any(step.primitive in linalg for step in steps_of(victim, shape))
 
 
-@cache
-def _compiled() -> Callable:
-    """`_stage` under `jit`. Options in the user's `XLA_FLAGS` go before ours."""
-    has_options = jax.default_backend() == "cpu" and version("jaxlib").startswith("0.10.")
-    theirs = os.environ.get("XLA_FLAGS", "")
-    ours = {k: v for k, v in QUICK_COMPILE.items() if has_options and k not in theirs}
-    return eqx.filter_jit(_stage, compiler_options=ours)  # type: ignore[call-overload]
-
-
+@eqx.filter_jit
 def _stage(stage: Callable, mesh: jax.sharding.Mesh | None, shared: tuple, batched: tuple) -> Any:
     """Between two pooling stages clips are independent, so each device runs its own loop."""
     if mesh is None:

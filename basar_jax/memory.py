@@ -1,26 +1,19 @@
 """Fit the batch, and the rows of one call of the victim, to the device's memory."""
 
 import math
-import re
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
-from basar_jax.answers import Access, VictimError
+from basar_jax.answers import Access
+from basar_jax.chunks import VICTIM_SHARE
 from basar_jax.victim import Victim, default_chunk, on_host, steps_of
 from basar_kinematics.platforms import on_cpu
 
-Value = TypeVar("Value")
-
 CPU_BATCH, MOST_BATCH = 64, 1024
 ENGINE_COPIES = 100  # the search's state and working memory, in copies of a clip
-ENGINE_SHARE, VICTIM_SHARE = 0.25, 0.5  # of the device's memory
+ENGINE_SHARE = 0.25  # of the device's memory
 LIVE_LAYERS = 4  # without gradients, this many of the victim's largest arrays exist at a time
-# How XLA, PyTorch, onnxruntime and NumPy say it.
-OUT_OF_MEMORY = re.compile(
-    r"RESOURCE_EXHAUSTED|out of memory|(can't|failed to) allocate memory|MemoryError", re.IGNORECASE
-)
 
 
 def memory_of(device: Any = None) -> int | None:
@@ -41,36 +34,15 @@ def batch_for(shape: tuple[int, ...], memory: int | None) -> int:
 def chunk_for(
     victim: Victim, shape: tuple[int, ...], access: Access, memory: int | None
 ) -> int | None:
-    """Rows per call for clips of this shape, or None where nothing is known against the default."""
-    if memory is None or on_host(victim):
+    """Rows per call for clips of this shape. None outside JAX, where only calls can show it."""
+    if on_host(victim):
         return None
+    if memory is None:
+        return default_chunk(victim)
     made = (array.aval for step in steps_of(victim, shape) for array in step.outvars)
     sizes = [0, *(a.size * a.dtype.itemsize for a in made if isinstance(a, jax.core.ShapedArray))]
     needed = sum(sizes) if access == Access.GRADIENTS else LIVE_LAYERS * max(sizes)
     return min(_power_of_two(VICTIM_SHARE * memory / max(needed, 1)), default_chunk(victim))
-
-
-class Chunk:
-    """Rows per call of the victim, halved for good whenever memory runs out.
-
-    Attributes:
-        size: None for the victim's default.
-    """
-
-    def __init__(self, size: int | None) -> None:
-        self.size = size
-
-    def fitting(self, victim: Victim, rows: int, call: Callable[[int | None], Value]) -> Value:
-        """`call(size)`, which asks the victim about `rows` and may safely be repeated."""
-        while True:
-            size = self.size
-            try:
-                return jax.block_until_ready(call(size))
-            except (jax.errors.JaxRuntimeError, VictimError) as error:
-                tried = min(size or (rows if on_host(victim) else default_chunk(victim)), rows)
-                if tried == 1 or not OUT_OF_MEMORY.search(str(error)):
-                    raise
-                self.size = tried // 2
 
 
 def _power_of_two(most: float) -> int:

@@ -63,4 +63,4 @@ def check_budget(queries: int, votes: int) -> None:
 
 def curve_queries(queries: int) -> Int[np.ndarray, "points"]:
     """The query counts of a result's curve: nine in each decade, and the budget."""
-    return np.append(CHECKPOINTS[queries > CHECKPOINTS], queries).astype(np.int32)
+    return np.array([*CHECKPOINTS[queries > CHECKPOINTS], queries], np.int32)

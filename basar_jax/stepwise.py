@@ -10,10 +10,10 @@ import numpy as np
 
 from basar_jax import driver
 from basar_jax.answers import Answer
+from basar_jax.chunks import Chunk
 from basar_jax.driver import Batch, Fixed, Search, Shared
 from basar_jax.lanes import Lanes, join
 from basar_jax.loops import advance
-from basar_jax.memory import Chunk
 from basar_jax.referee import Phase
 from basar_jax.result import Result, finish
 from basar_jax.victim import Query, Victim, ask_host, on_host
@@ -42,11 +42,19 @@ class Stepper:
         self.compiled: set[Callable] = set()
         self.fixed: Sequence[Fixed] = ()
         self.searches: Sequence[Search] = ()
+        self.clips = 0
 
     def begin(self, batch: Batch, resume: Callable[[Search], Search]) -> None:
+        self.clips = len(batch.motions)
         begun = self._each(driver.begin, (), self.lanes.split(batch))
-        self.fixed, fresh = zip(*begun, strict=True)
-        self.searches = self.lanes.split(resume(join(fresh)))
+        self.fixed, self.searches = zip(*begun, strict=True)
+        search = resume(self.whole())
+        if self.chunk.growing and search.chunk is not None:
+            self.chunk.size = int(search.chunk)
+        self.searches = self.lanes.split(search._replace(chunk=None))
+
+    def whole(self) -> Search:
+        return join(self.searches)._replace(chunk=np.array(self.chunk.size))
 
     def read(self, field: Callable[[Search], Any]) -> np.ndarray:
         return np.concatenate([np.asarray(field(search)) for search in self.searches])
@@ -62,14 +70,14 @@ class Stepper:
                 searches = self._each(driver.learn, (pooled,), self.fixed, searches, own)
         unsteady = np.array(self.read(lambda search: search.ledgers.unsteady).any())
 
-        def compiled(chunk: int | None) -> list[Search]:
+        def compiled(chunk: int) -> list[Search]:
             given = self.victim, chunk, unsteady, np.array(steps, np.int32)
             return self._each(advance, given, self.fixed, searches)
 
         if on_host(self.victim):
             self.searches = self._step_on_host(searches, unsteady, taken.max())
         else:
-            self.searches = self.chunk.fitting(self.victim, len(taken), compiled)
+            self.searches = self.chunk.fitting(self.clips, compiled)
 
     def finish(self) -> Result:
         return join(self._each(finish, (), self.fixed, self.searches))
@@ -87,11 +95,7 @@ class Stepper:
         query: Query = queries[0]
         if count > 1:
             query = jax.tree.map(lambda *parts: np.concatenate(parts), *queries)
-        answer = self.chunk.fitting(
-            self.victim,
-            len(query.live),
-            lambda size: ask_host(self.victim, query, method.needs, size),
-        )
+        answer = ask_host(self.victim, query, method.needs, self.chunk)
         answers: list[Answer] = [answer]
         if count > 1:
             answers = [
@@ -105,18 +109,17 @@ class Stepper:
 
     def _each(self, stage: Callable, given: tuple, *batched: Sequence[Any]) -> list[Any]:
         def call(*lane: Any) -> Any:
-            return self.lanes.call(stage, (self.shared, *given), *lane)
+            return jax.block_until_ready(self.lanes.call(stage, (self.shared, *given), *lane))
 
-        def waited(*lane: Any) -> Any:
-            return jax.block_until_ready(call(*lane))
-
-        if self.lanes.count == 1:
-            return list(map(call, *batched))
         # Lanes take turns the first time, so that they do not all compile the stage; and always
         # in `learn`, which may factorise matrices (see `lanes.py`).
-        in_turn = stage not in self.compiled or stage is driver.learn
+        in_turn = self.lanes.count == 1 or stage not in self.compiled or stage is driver.learn
         self.compiled.add(stage)
-        return list((map if in_turn else self.threads.map)(waited, *batched))
+
+        def on_lanes() -> list[Any]:
+            return list((map if in_turn else self.threads.map)(call, *batched))
+
+        return self.chunk.making_room(self.clips, on_lanes) if on_host(self.victim) else on_lanes()
 
 
 def run_stepwise(
@@ -141,8 +144,8 @@ def run_stepwise(
                 steps = min(8 * steps, 2**30, max(1, int(steps * PACE / (now - began))))
                 if lanes.count == 1 or now - watched > PACE:  # joining lanes copies them
                     watched, seen = now, stepper.searches
-                    watch(join(seen))
+                    watch(stepper.whole())
         finally:  # after an error too, so that the queries that were paid for can be saved
             if stepper.searches is not seen:
-                watch(join(stepper.searches))
+                watch(stepper.whole())
         return stepper.finish()

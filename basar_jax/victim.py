@@ -8,12 +8,14 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+from array_api_compat import array_namespace, device
 from jax.experimental import io_callback
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 from jaxtyping import Array, Bool, Float, Int
 
 from basar_jax.answers import Access, Answer, VictimError, read_labels, read_output, read_scores
 from basar_jax.batching import in_chunks
+from basar_jax.chunks import Chunk
 from basar_jax.convolutions import channels_last
 from basar_jax.goal import Goal
 from basar_kinematics.platforms import on_cpu
@@ -21,7 +23,7 @@ from basar_kinematics.platforms import on_cpu
 Victim = Callable[[Any], Any]
 """From `(batch, frames, joints, channels)` to labels `(batch,)` or scores `(batch, classes)`.
 
-It may have these attributes: `on_host`, `vjp` and `dlpack`, as `HostVictim` has; `cpu_chunk`, its
+It may have these attributes: `on_host`, `vjp` and `borrow`, as `HostVictim` has; `cpu_chunk`, its
 best number of rows per call on a CPU; and `row_wise`, a promise that no row's answer depends on the
 others.
 """
@@ -48,12 +50,13 @@ class HostVictim:
     """A Python function as a victim: NumPy in, anything array-like out. See `host_victim`.
 
     Attributes:
-        dlpack: Whether it takes JAX arrays too, so that on a GPU they need not visit the host.
+        borrow: For one that takes another library's arrays too, so that on a GPU they need not
+            visit the host. From JAX's motions to such an array, and the way back for a gradient.
     """
 
     function: Victim
     vjp: Callable[[np.ndarray], tuple[Any, Callable[[np.ndarray], Any]]] | None = None
-    dlpack: bool = False
+    borrow: Callable[[Array], tuple[Any, Callable[[Any], Any]]] | None = None
     on_host: ClassVar[bool] = True
 
     def __call__(self, motions: np.ndarray) -> Any:
@@ -109,7 +112,7 @@ def ask(
     """The answers, with no more in them than `access` allows. Traceable."""
     chex.assert_rank([query.motions, query.live], [4, 1])
     if on_host(victim):
-        return _through_callback(victim, query, access, chunk, soft)
+        return _through_callback(victim, query, access, Chunk(chunk), soft)
 
     def answer(given: Query) -> Answer:
         return _answer(victim, lambda rows: jax.vjp(victim, rows), given, access, soft, jnp)
@@ -125,31 +128,40 @@ def ask(
 
 
 def ask_host(
-    victim: Victim, query: Query, access: Access, chunk: int | None = None, soft: bool = False
+    victim: Victim, query: Query, access: Access, chunk: Chunk, soft: bool = False
 ) -> Answer:
-    """`ask` for a victim outside JAX, in NumPy. With no `chunk`, all rows go in one call."""
-    motions = query.motions
-    direct = getattr(victim, "dlpack", False) and isinstance(motions, jax.Array) and not on_cpu()
-    motions = motions if direct and len(motions.devices()) == 1 else np.asarray(motions)
-    query = jax.tree.map(np.asarray, query._replace(motions=None))._replace(motions=motions)
-    rows, vjp = np.flatnonzero(query.live), getattr(victim, "vjp", None)
+    """`ask` for a victim outside JAX.
+
+    The number of live rows changes from step to step, and JAX would compile for each. So motions
+    leave JAX whole, their gradient comes back whole, and all between is in the victim's arrays.
+    """
+    borrow, vjp = getattr(victim, "borrow", None), getattr(victim, "vjp", None)
+    if borrow and isinstance(query.motions, jax.Array) and not on_cpu():
+        motions, give_back = borrow(query.motions)
+    else:
+        motions, give_back = np.asarray(query.motions), np.asarray
+    query = jax.device_get(query._replace(motions=None))._replace(motions=motions)
+    rows, clips = np.flatnonzero(query.live), len(query.live)
     if not len(rows):
-        return Answer(np.zeros(len(query.live), np.int32))  # type: ignore[arg-type]
-    size = chunk or len(rows)
-    parts = [
-        _answer(victim, vjp, jax.tree.map(lambda a, p=part: a[p], query), access, soft, np)
-        for part in np.split(rows, range(size, len(rows), size))
-    ]
+        return Answer(np.zeros(clips, np.int32))  # type: ignore[arg-type]
+
+    def about(part: np.ndarray) -> Answer:
+        return _answer(victim, vjp, jax.tree.map(lambda a: a[part], query), access, soft, np)
 
     def in_place(*pieces: Any) -> Any:
         """The rows that were not asked about get zeros."""
-        xp = pieces[0].__array_namespace__()
-        if len(rows) == len(query.live):
-            return pieces[0] if len(pieces) == 1 else xp.concatenate(pieces)
-        places = np.where(query.live, np.cumsum(query.live) - 1, -1)
-        return xp.concatenate([*pieces, xp.zeros_like(pieces[0][:1])])[places]
+        xp = array_namespace(*pieces)
+        found = xp.concat(pieces) if len(pieces) > 1 else pieces[0]
+        if len(found) == clips:
+            return found
+        whole = xp.zeros((clips, *found.shape[1:]), dtype=found.dtype, device=device(found))
+        whole[rows] = found
+        return whole
 
-    return jax.tree.map(in_place, *parts)
+    answer = jax.tree.map(in_place, *chunk.in_parts(rows, about))
+    if answer.gradient is None:
+        return answer
+    return answer._replace(gradient=give_back(answer.gradient))
 
 
 def predict(
@@ -190,12 +202,13 @@ def _answer(victim: Victim, vjp: Any, query: Query, access: Access, soft: bool, 
         )
     answer, slopes = read_scores(output, query.goal, query.aim, xp, soft)
     gradient = guarded(pullback, slopes.reshape(output.shape).astype(output.dtype))
-    gradient = motions.__array_namespace__().asarray(gradient, np.float32)
+    like_motions = array_namespace(motions)
+    gradient = like_motions.asarray(gradient, dtype=like_motions.float32)
     return answer._replace(gradient=gradient.reshape(motions.shape))
 
 
 def _through_callback(
-    victim: Victim, query: Query, access: Access, chunk: int | None, soft: bool
+    victim: Victim, query: Query, access: Access, chunk: Chunk, soft: bool
 ) -> Answer:
     clips = len(query.live)
     sizes: list[tuple[tuple[int, ...], Any]] = [((clips,), jnp.int32)]

@@ -4,7 +4,6 @@ With no GPU it runs small, on the GPU's path. Whatever would begin too late for 
 within eight minutes is left out, and says so.
 """
 
-import itertools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,7 +18,6 @@ import torch
 import basar_jax
 from basar_experiments.data.synthetic import make_dataset
 from basar_experiments.running.stopwatch import Stopwatch
-from basar_jax.memory import chunk_for, memory_of
 from basar_kinematics.platforms import tracing_for
 from basar_kinematics.skeletons import NTU, for_people
 from basar_victims import Config, Recogniser, torch_victim
@@ -30,6 +28,19 @@ from benchmarks.torch_stgcn import STGCN
 
 SECONDS, RESERVE = 480, 90  # in all; and what the slowest row may take, compiling included
 STEPS, WARM, MEASURED = 400, 12, 2.0  # the budget, the steps left untimed, and the seconds timed
+SEARCHES = (("arc", "JAX"), ("arc", "PyTorch"), ("whitebox", "PyTorch"))
+HEADER = (
+    "victim",
+    "clips",
+    "attack",
+    "in",
+    "rows/s",
+    "less compiling",
+    "victim alone",
+    "share",
+    "first compiling, s",
+    "peak, GB",
+)
 
 
 class Case(NamedTuple):
@@ -43,25 +54,37 @@ class Case(NamedTuple):
     manifold: basar_jax.Manifold
 
 
+class Timing(NamedTuple):
+    """A search once it is under way. The two rates differ if it goes on compiling."""
+
+    rate: float
+    rate_less_compiling: float
+    first_compiling: float
+    chunk: int
+
+
 class Enough(Exception):
     """Ends a search that has been timed."""
 
 
 def main(folder: Path) -> None:
     deadline, on_gpu = time.monotonic() + SECONDS - RESERVE, jax.default_backend() != "cpu"
-    sizes = [("small ST-GCN", 1 / 8, 60, 1), ("ST-GCN at NTU's size", 1, 300, 2)]
-    sizes, counts = (sizes, (64, 1024, 1)) if on_gpu else ([("tiny ST-GCN", 1 / 16, 12, 2)], (4,))
     print(f"PyTorch {torch.__version__} on {'CUDA' if torch.cuda.is_available() else 'the CPU'}")
-    cases = [_case(*size) for size in sizes]
-    table("Agreement with the CPU", ("what", "largest difference"), _agreement(cases[0]))
+    if on_gpu:
+        small, large = _case("small ST-GCN", 1 / 8, 60, 1), _case("ST-GCN, NTU's size", 1, 300, 2)
+        batches = [(small, 64), (large, 64), (small, 1024), (large, 1024), (small, 1)]
+    else:
+        batches = [(_case("tiny ST-GCN", 1 / 16, 12, 2), 4)]
+    table("Agreement with the CPU", ("what", "largest difference"), _agreement(batches[0][0]))
 
     def rows() -> Iterator[tuple]:
-        for clips, case, kind in itertools.product(counts, cases, ("JAX", "PyTorch")):
-            late = time.monotonic() > deadline
-            yield case.name, kind, clips, *(["left out"] if late else _speed(case, kind, clips))
+        for case, clips in batches:
+            for search in SEARCHES:
+                late = time.monotonic() > deadline
+                figures = ["left out"] if late else _speed(case, clips, *search)
+                yield case.name, clips, *search, *figures
 
-    header = "victim", "in", "clips", "`arc`, rows/s", "alone", "share", "compiling, s", "peak, GB"
-    table("Speed. The peak is the highest so far: JAX's + PyTorch's", header, rows())
+    table("Speed. The peak is JAX's highest so far + PyTorch's in that row", HEADER, rows())
 
 
 def _case(name: str, width: float, frames: int, people: int) -> Case:
@@ -108,17 +131,13 @@ def _agreement(case: Case) -> Iterator[tuple]:
         assert difference < tolerance, f"{what} should agree to {tolerance}"
 
 
-def _speed(case: Case, kind: str, clips: int) -> list[str]:
+def _speed(case: Case, clips: int, method: str, kind: str) -> list[str]:
     rows, people = np.arange(clips) % len(case.motions), case.ours.config.people
-    x, victim = case.motions[rows], case.ours
-    chunk = chunk_for(victim, x.shape[1:], basar_jax.Access.LABELS, memory_of())
+    x, on_gpu = case.motions[rows], torch.cuda.is_available()
+    victim = case.ours if kind == "JAX" else torch_victim(case.theirs, "NCTVM", people)
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
     with tracing_for("gpu"), full_precision():
-        if kind == "JAX":
-            alone = rate_of(victim, jax.device_put(x[:chunk]), 0.5)()
-        else:
-            victim = torch_victim(case.theirs, "NCTVM", people)
-            given = _arranged(x[:chunk], people).to(case.theirs.A.device)
-            alone = rate_of(lambda given: case.theirs(given).cpu(), given, 0.5)()
         attack = partial(
             basar_jax.run,
             victim,
@@ -127,27 +146,45 @@ def _speed(case: Case, kind: str, clips: int) -> list[str]:
             manifold=case.manifold,
             key=jax.random.key(0),
             starts=(case.motions, case.labels),
+            method=method,
             queries=STEPS,
         )
-        rate, compiling = _rate(attack)
-    peak = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
-    theirs = torch.cuda.max_memory_allocated() if torch.cuda.is_available() else 0
-    memory = f"{peak / 1e9:.1f} + {theirs / 1e9:.1f}" if peak else "not on a CPU"
+        timing = _timing(attack)
+        theirs = torch.cuda.max_memory_allocated() if on_gpu else 0
+        x = x[: timing.chunk]
+        if kind == "JAX":
+            alone = rate_of(victim, jax.device_put(x), 0.5)()
+        else:
+            passes = partial(_passes, case.theirs, method == "whitebox")
+            alone = rate_of(passes, _arranged(x, people).to(case.theirs.A.device), 0.5)()
+    ours = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     torch.cuda.empty_cache()
-    return [f"{rate:.0f}", f"{alone:.0f}", f"{rate / alone:.0%}", f"{compiling:.0f}", memory]
+    return [
+        *(f"{rate:.0f}" for rate in (timing.rate, timing.rate_less_compiling, alone)),
+        f"{timing.rate / alone:.0%}",
+        f"{timing.first_compiling:.0f}",
+        f"{ours / 1e9:.1f} + {theirs / 1e9:.1f}" if ours else "not on a CPU",
+    ]
 
 
-def _rate(attack: Callable[..., Any]) -> tuple[float, float]:
-    """Rows a second once the search is under way, and the seconds of compiling before that."""
-    marks: list[tuple[float, int]] = []
+def _passes(model: torch.nn.Module, backward: bool, x: torch.Tensor) -> torch.Tensor:
+    """The model's own work for one call. Fetching a number waits for all of it."""
+    scores = model(x.requires_grad_(backward))
+    return (torch.autograd.grad(scores[:, 0].sum(), x)[0] if backward else scores).sum().cpu()
+
+
+def _timing(attack: Callable[..., Any]) -> Timing:
+    marks: list[np.ndarray] = []  # the seconds running, the seconds compiling, and the rows
+    chunks: list[int] = []
 
     def watch(search: Any) -> None:
-        if search.steps.max() >= WARM:
-            marks.append((took.so_far()[0], int(search.ledgers.queries.sum())))
-            if marks[-1][0] - marks[0][0] > MEASURED or not search.live.any():
+        if np.max(np.asarray(search.steps)) >= WARM:
+            marks.append(np.append(took.so_far(), np.asarray(search.ledgers.queries).sum()))
+            chunks.append(int(search.chunk))
+            if marks[-1][0] - marks[0][0] > MEASURED:
                 raise Enough
 
     with Stopwatch() as took, suppress(Enough):
         attack(watch=watch)
-    seconds, rows = np.subtract(marks[-1], marks[0])
-    return rows / seconds, took.compiling
+    running, compiling, rows = marks[-1] - marks[0]
+    return Timing(rows / (running + compiling), rows / running, marks[0][1], chunks[-1])

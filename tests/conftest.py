@@ -1,3 +1,5 @@
+import importlib
+import importlib.util
 import os
 import shutil
 import tempfile
@@ -24,7 +26,23 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 def lacking(what):
     """Skip a test that needs what this machine lacks. In CI, which must have it, fail."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs {what}")
+    if os.environ.get("CI"):
+        pytest.fail(f"this needs {what}")
+    pytest.skip(f"this needs {what}", allow_module_level=True)
+
+
+def needs(module):
+    """An optional package. Even CI skips what needs it, if $BASAR_TESTS_WITHOUT lists it."""
+    if module in os.environ.get("BASAR_TESTS_WITHOUT", "").split():
+        pytest.skip(f"this needs {module}", allow_module_level=True)
+    if importlib.util.find_spec(module) is None:
+        lacking(module)
+    return importlib.import_module(module)
+
+
+@pytest.fixture
+def torch():
+    return needs("torch")
 
 
 @pytest.fixture(scope="session")
@@ -82,6 +100,7 @@ def compilations():
 def browser():
     if not (program := shutil.which("chromium")):
         lacking("Chromium on the PATH")
+    needs("playwright")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

@@ -1,24 +1,24 @@
 """The path that a GPU takes, as far as a CPU can check it."""
 
+import os
+import subprocess
+import sys
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import torch
 from jax.extend.core import jaxprs_in_params
 
 import basar_jax
 import toy
 from basar_experiments.commands import run_flags
 from basar_experiments.storage.run_folder import RunFolder
-from basar_jax import GMW, Access, Arc, driver, inputs, memory
-from basar_jax.goal import Goal
-from basar_jax.victim import Query, ask_host
+from basar_jax import Access, Arc, driver, inputs, memory
 from basar_kinematics.platforms import device_of, on_cpu, tracing_for
 from basar_kinematics.skeletons import for_people
-from basar_victims import Config, Recogniser, init, torch_victim
-from basar_victims.repeats import with_repeats
+from basar_victims import Config, Recogniser, init
 
 GB = 2**30
 PARENTS = toy.DATA.skeleton.parents
@@ -129,48 +129,58 @@ def test_a_run_keeps_the_batch_that_its_first_device_chose(basar, files, tmp_pat
         assert RunFolder(tmp_path / "run").record()["settings"]["batch"] == 4
 
 
-def test_a_search_goes_on_with_fewer_rows_when_memory_runs_out():
-    def tight(x):
-        if len(x) > 1:
-            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
-        return recorder(x)
-
-    recorder = toy.Recorder()
-    result = toy.run(basar_jax.host_victim(tight), GMW(project=False))
-    expected = toy.run(toy.Recorder().victim, GMW(project=False), chunk=1)
-    np.testing.assert_array_equal(result.adversarial, expected.adversarial)
-    assert len(recorder.rows) == result.queries.sum()
+def products_in(jaxpr):
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "dot_general":
+            yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from products_in(inner)
 
 
-def test_xla_running_out_halves_the_chunk_until_one_row_is_too_much():
-    def call(size):
-        sizes.append(size)
-        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+def test_the_covariance_of_poses_is_factorised_where_tf32_would_fail():
+    options = {"manifold": toy.manifold(), "key": jax.random.key(0), "queries": 100, "kept_back": 0}
+    shared, batch = inputs.pose(
+        toy.scores, toy.X[:4], toy.Y[:4], method=Arc(project=False), **options
+    )
 
-    sizes = []
-    with tracing_for("gpu"), pytest.raises(jax.errors.JaxRuntimeError):
-        memory.Chunk(None).fitting(toy.scores, 12, call)
-    assert sizes == [None, 6, 3, 1]
+    def pool(centres):
+        fixed, search = driver.begin(shared, batch)
+        states = search.states._replace(centre=centres)
+        search = search._replace(states=states, began_at=jnp.zeros(4, int))
+        pooled = driver.lessons(shared, fixed, search)
+        return driver.learn(shared, pooled, fixed, search, pooled[0]).states.memory.poses
+
+    # One change of pose, mostly of a few joints, at changing strengths: as singular as can be.
+    rng = np.random.default_rng(0)
+    pose = rng.lognormal(sigma=2, size=(3, 19, 1))
+    centres = (pose * rng.normal(size=(4, 1, 1, 12))).astype("f4")
+    traced = jax.jit(pool).trace(centres)
+    roots, unit = (
+        np.asarray(traced.lower().compile()(centres), float),
+        pose.ravel() / np.linalg.norm(pose),
+    )
+    for root in roots:
+        np.testing.assert_allclose(
+            root @ root.T, np.outer(unit, unit) + 1e-5 * np.eye(57), atol=2e-6
+        )
+    # A CPU has no TF32, so there only the program can show it.
+    squares = [
+        p for p in products_in(traced.jaxpr.jaxpr) if p.outvars[0].aval.shape[-2:] == (57, 57)
+    ]
+    assert [p.params["precision"] for p in squares] == [(jax.lax.Precision.HIGHEST,) * 2] * 2
 
 
-def test_pytorch_shares_its_input_and_its_gradient_through_dlpack(monkeypatch):
-    torch.manual_seed(0)
-    model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(toy.X[0].size, 6))
-    victim = with_repeats(torch_victim(model, "NCTVM"), ("frames",), 19)
-    x = toy.X[:4] * (np.arange(12) < 8)[:, None, None]
-    goal = jax.tree.map(lambda a: np.broadcast_to(np.int32(a), 4), Goal(toy.Y[:4], -1))
-    query = Query(jnp.asarray(x), np.array([True, False, True, True]), goal, np.full(4, -1))
-    expected = ask_host(victim, query, Access.GRADIENTS, 2)
+PREALLOCATION = """
+import os, jax._src.xla_bridge as bridge
+import basar_jax
+assert "XLA_PYTHON_CLIENT_PREALLOCATE" not in os.environ  # a program in JAX alone keeps its default
+from basar_experiments import Dataset
+assert not bridge.backends_are_initialized()  # so it is not too late
+print(os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"])
+"""
 
-    def scores_only(tensor):
-        assert tensor.ndim < 3
-        return plain(tensor)
 
-    plain, from_numpy = torch.Tensor.numpy, torch.from_numpy
-    monkeypatch.setattr(torch.Tensor, "numpy", scores_only)
-    monkeypatch.setattr(torch, "from_numpy", lambda a: from_numpy(a) if a.ndim < 3 else None)
-    with tracing_for("gpu"):
-        answer = ask_host(victim, query, Access.GRADIENTS, 2)
-    assert isinstance(answer.gradient, jax.Array)
-    np.testing.assert_allclose(answer.gradient, expected.gradient, atol=1e-6)
-    assert np.abs(expected.gradient[[0, 2, 3], :8]).min() > 0
+def test_from_python_jax_leaves_the_gpus_memory_to_the_users_model():
+    environment = {name: value for name, value in os.environ.items() if "PREALLOCATE" not in name}
+    said = subprocess.check_output([sys.executable, "-c", PREALLOCATION], env=environment)
+    assert said.split() == [b"false"]

@@ -1,16 +1,17 @@
+import os
 import re
+import subprocess
 import sys
 
 import numpy as np
 import pytest
-import torch
 
 import basar_jax
 import toy
 from basar_kinematics import Skeleton
 from basar_victims import Inputs, export_victim, load_model, load_victim
 from basar_victims.layout import InputLayout
-from examples import torch_model
+from conftest import needs
 
 TOY = Inputs(toy.DATA.skeleton, 12, 3)
 
@@ -73,7 +74,12 @@ def test_an_export_is_compiled_into_the_attack(basar, files, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("free_batch", [False, True])
-def test_a_pytorch_model_gives_the_same_labels_as_torch_and_as_onnx(hdm05, tmp_path, free_batch):
+def test_a_pytorch_model_gives_the_same_labels_as_torch_and_as_onnx(
+    hdm05, tmp_path, torch, free_batch
+):
+    needs("onnxruntime")
+    from examples import torch_model
+
     torch.manual_seed(0)
     model, x = torch_model.Net(25, 11), hdm05["positions"][hdm05["split"] == "test"]
     given = torch.from_numpy(x).permute(0, 3, 1, 2)[..., None]
@@ -144,6 +150,19 @@ def test_a_child_that_prints_hangs_dies_or_raises_is_handled(tmp_path, capfd):
             ask(name, timeout=3 if name == "hangs" else 60)
     with pytest.raises(ValueError, match="cannot start --python=nowhere"):
         ask("chatty", python="nowhere")
+
+
+def test_a_child_gets_no_flag_of_xla_from_a_command(files, tmp_path):
+    """Another JAX, or TensorFlow, aborts on a flag that it does not know."""
+    (tmp_path / "child.py").write_text("import os\nraise KeyError(os.environ.get('XLA_FLAGS'))")
+    flags = f"--data={files.data}", f"--victim=process:{tmp_path}/child.py:f", f"--out={tmp_path}/o"
+    done = subprocess.run(
+        [sys.executable, "-m", "basar_experiments.cli", "attack", *flags],
+        env={name: value for name, value in os.environ.items() if name != "XLA_FLAGS"},
+        capture_output=True,
+        text=True,
+    )
+    assert "KeyError: None" in done.stderr
 
 
 def test_a_process_victim_gives_the_same_run_as_a_host_one(basar, files, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 import basar_jax
 import toy
 from basar_jax import CGBA, Arc, Scores
+from basar_kinematics.platforms import tracing_for
 
 X, Y = toy.X[toy.CLIPS], toy.Y[toy.CLIPS]
 
@@ -136,3 +137,25 @@ def test_scores_close_in_sooner_than_labels_and_survive_coarse_ones():
         gap(Scores(), lambda x: np.floor(toy.scores(x) - toy.scores(x).max(1, keepdims=True)))
         < 1.03 * labels
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_under_the_users_jit_arc_is_one_program_and_as_strong(platform):
+    def attack(means, x, y):
+        return toy.attack(jax.tree_util.Partial(toy.scores, means=means), "arc", x, y, 300)
+
+    x, y = toy.X[toy.CLIPS], toy.Y[toy.CLIPS]
+    with tracing_for(platform):
+        inside = jax.jit(attack)(toy.MEANS, x, y)
+    outside = toy.run(toy.Recorder().victim, "arc")
+    assert inside.success.all()
+    assert inside.metrics.on_manifold.all()
+    assert (inside.queries <= 300).all()
+    assert (toy.scores(np.asarray(inside.adversarial)).argmax(1) != y).all()
+    parents = toy.DATA.skeleton.parents
+    lengths = toy.lengths(np.asarray(inside.adversarial), parents)
+    np.testing.assert_allclose(lengths, toy.lengths(x, parents), atol=1e-4)
+    assert (12 * inside.metrics.l > np.array(list(map(toy.optimum, x, y)))).all()
+    assert np.log(inside.distance / outside.distance).mean() == pytest.approx(0, abs=0.1)
+    assert inside.findings.keys() == outside.findings.keys()

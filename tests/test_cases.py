@@ -5,6 +5,7 @@ import pytest
 
 from basar_experiments.data import read_dataset
 from basar_experiments.running.in_memory import experiment_of
+from conftest import needs
 
 
 def shown_to_the_victim(data):
@@ -49,6 +50,8 @@ def test_a_looped_clip_is_attacked_once_and_shown_as_it_was_stored(shared):
     ],
 )
 def test_a_model_as_it_is_gets_its_clips_right(basar, shared, tmp_path, case, victim, flags):
+    if package := {"torch": "torch", "onnx": "onnxruntime"}.get(victim.partition(":")[0]):
+        needs(package)
     data = shared / "cases" / case
     flags = f"--data={data}", f"--victim={victim.format(data.parent)}", *flags
     # A share with no shard stops after the clean pass.

@@ -11,14 +11,14 @@ process.prepare_process()
 import jax
 hits = []
 jax.monitoring.register_event_listener(lambda event, **_: hits.append(event.endswith("cache_hits")))
-print(sum(int(jax.jit(lambda x: x * n)(2)) for n in range(2, {last})), sum(hits))
+print(sum(int(jax.jit(lambda x: x * n)(2)) for n in range({first}, {last})), sum(hits))
 """
 
 
-def run(home, limit=2**20, last=4):
+def run(home, limit=2**20, last=4, first=2):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
     done = subprocess.run(
-        [sys.executable, "-c", PROGRAM.format(limit=limit, last=last)],
+        [sys.executable, "-c", PROGRAM.format(limit=limit, first=first, last=last)],
         env=environment | {"XDG_CACHE_HOME": str(home)},
         capture_output=True,
         text=True,
@@ -27,17 +27,32 @@ def run(home, limit=2**20, last=4):
     return tuple(map(int, done.stdout.split()))
 
 
-def test_it_is_used_again_survives_damage_and_stays_within_its_size(tmp_path):
+def sizes(folder):
+    return [file.stat().st_size for file in folder.iterdir()]
+
+
+def test_it_is_used_again_and_stays_within_its_size(tmp_path):
     assert [run(tmp_path), run(tmp_path)] == [(10, 0), (10, 2)]
     folder = tmp_path / "basar/compiled"
     assert folder.stat().st_mode & 0o777 == 0o700
-    first, second = folder.glob("*-cache")
-    size = first.stat().st_size
-    first.write_bytes(first.read_bytes()[:100])
-    second.write_bytes(b"")  # as a killed process leaves it
-    second.with_name(second.name.replace("-cache", "-atime")).unlink()
-    assert run(tmp_path, 4 * size, 12) == (130, 0)
-    assert size < sum(file.stat().st_size for file in folder.glob("*-cache")) <= 4 * size
+    size = max(sizes(folder))
+    assert run(tmp_path, 4 * size, 12) == (130, 2)
+    assert size < sum(n for n in sizes(folder) if n > 8) <= 4 * size  # the small files are dates
+
+
+def test_a_damaged_entry_is_replaced(tmp_path):
+    run(tmp_path)
+    for file in (tmp_path / "basar/compiled").iterdir():
+        file.write_bytes(file.read_bytes()[:100])
+    assert [run(tmp_path), run(tmp_path)] == [(10, 0), (10, 2)]
+
+
+def test_an_entry_that_a_killed_process_left_undated_stops_no_later_ones(tmp_path):
+    run(tmp_path)
+    dates = [file for file in (tmp_path / "basar/compiled").iterdir() if file.stat().st_size == 8]
+    dates[0].unlink()
+    run(tmp_path, first=4, last=8)
+    assert run(tmp_path, first=5, last=8) == (36, 3)
 
 
 def test_a_folder_that_cannot_be_written_stops_nothing(tmp_path):

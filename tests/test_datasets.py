@@ -3,15 +3,15 @@ import os
 import pickle
 import shutil
 
-import h5py
 import numpy as np
 import pytest
 
 import samples
 import toy
 from basar_experiments.data import ragged, read_dataset
-from basar_experiments.data.pickles import read_pickle
 from basar_experiments.storage import files as storage
+from basar_victims.pickles import read_pickle
+from conftest import needs
 from samples import everything
 
 RNG = np.random.default_rng(0)
@@ -122,10 +122,10 @@ def test_ctrgcn_and_sgn_files_are_read_without_loading_them(tmp_path, monkeypatc
     x, y = NTU.reshape(6, 20, 150), np.eye(3)[LABELS]
     np.savez(tmp_path / "NTU60_CS.npz", x_train=x[:4], y_train=y[:4], x_test=x[4:], y_test=y[4:])
     assert isinstance(storage.Arrays(tmp_path / "NTU60_CS.npz")["x_test"].base, np.memmap)
-    with h5py.File(tmp_path / "NTU_CS.h5", "w") as file:
+    assert_is_ntu(read_dataset(tmp_path / "NTU60_CS.npz"))
+    with needs("h5py").File(tmp_path / "NTU_CS.h5", "w") as file:
         file.update(x=x[:3], y=y[:3], valid_x=x[3:4], valid_y=y[3:4], test_x=x[4:], test_y=y[4:])
-    for name in ("NTU60_CS.npz", "NTU_CS.h5"):
-        assert_is_ntu(read_dataset(tmp_path / name))
+    assert_is_ntu(read_dataset(tmp_path / "NTU_CS.h5"))
 
 
 @pytest.mark.parametrize("protocol", [2, 4, 5])

@@ -12,6 +12,7 @@ import pytest
 
 from basar_experiments.data import read_dataset
 from basar_victims import Inputs, load_victim
+from conftest import needs
 
 ROOT = Path(__file__).resolve().parents[1]
 pytestmark = pytest.mark.slow
@@ -44,6 +45,7 @@ def test_the_defence_is_three_lines_of_a_pytorch_loop():
 @pytest.fixture(scope="module")
 def own_model(tmp_path_factory):
     """A folder after the page's first command, and the page's other commands."""
+    needs("torch")
     folder = tmp_path_factory.mktemp("own")
     (folder / "examples").symlink_to(ROOT / "examples")
     first, *others = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/own-model.md").read_text(), re.S)

@@ -6,9 +6,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
-import onnx
 import pytest
-import torch
 
 from basar_kinematics import Skeleton
 from basar_kinematics.skeletons import NTU, OPENPOSE, for_people
@@ -18,6 +16,7 @@ from basar_victims.model_file import Model, model_bytes
 from basar_victims.preparations import check_prepared, prepare
 from basar_victims.repeats import repeat
 from basar_victims.training import init
+from conftest import needs
 
 RANDOM = np.random.default_rng(0)
 PAIR = Inputs(Skeleton(for_people((-1, 0, 1), 2)), 7, 3, classes=("walk", "fall"))
@@ -29,11 +28,6 @@ X[1, 5:, :3], X[1, 2:, 3:], X[1, 1, :3] = 0, 0, 0  # two, for five frames with a
 
 def linear(x):
     return x.reshape(len(x), -1) @ W
-
-
-class Linear(torch.nn.Module):
-    def forward(self, x):
-        return x.flatten(1) @ torch.from_numpy(W)
 
 
 def test_repeats_fill_an_absent_person_and_loop_each_body():
@@ -51,7 +45,11 @@ def test_repeats_fill_an_absent_person_and_loop_each_body():
         as_victim(linear, replace(PAIR, repeats=("joints",)))
 
 
-def test_every_kind_of_object_sees_the_repeats_in_its_layout_and_gradients_come_back():
+def test_every_kind_of_object_sees_the_repeats_in_its_layout_and_gradients_come_back(torch):
+    class Linear(torch.nn.Module):
+        def forward(self, x):
+            return x.flatten(1) @ torch.from_numpy(W)
+
     inputs = replace(PAIR, layout="NCTVM", repeats=("people", "frames"))
     models = (linear, lambda x: linear(np.asarray(x)), Linear())
     traced, host, module = loaded = [as_victim(model, inputs) for model in models]
@@ -112,6 +110,8 @@ def test_a_process_holds_its_own_pytorch_to_full_precision(tmp_path):
 
 
 def test_an_onnx_victim_lists_its_external_data(tmp_path, monkeypatch):
+    needs("onnxruntime")
+    onnx = needs("onnx")
     make, real = onnx.helper, onnx.TensorProto.FLOAT
     graph = make.make_graph(
         [make.make_node("Flatten", ["x"], ["f"]), make.make_node("MatMul", ["f", "w"], ["y"])],
@@ -127,6 +127,22 @@ def test_an_onnx_victim_lists_its_external_data(tmp_path, monkeypatch):
     loaded = load_victim(f"onnx:{file}", replace(PAIR, layout="N1TVC"))
     assert loaded.files == (file, data)
     np.testing.assert_allclose(loaded.function(X), linear(X), atol=1e-5)
+
+
+def test_onnx_on_a_gpu_finds_pips_cuda_and_does_not_time_its_algorithms(tmp_path, monkeypatch):
+    def session(path, options, providers):
+        events.append(providers)
+        raise RuntimeError("this one has no GPU")
+
+    runtime, events, cuda = needs("onnxruntime"), [], "CUDAExecutionProvider"
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: [cuda])
+    monkeypatch.setattr(runtime, "preload_dlls", lambda: events.append("preloaded"))
+    monkeypatch.setattr(runtime, "InferenceSession", session)
+    (tmp_path / "model.onnx").touch()
+    with pytest.raises(ValueError, match="no GPU"):
+        load_victim(f"onnx:{tmp_path}/model.onnx", PAIR)
+    options = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+    assert events == ["preloaded", [(cuda, options), "CPUExecutionProvider"]]
 
 
 NUMBERS = [str(i) for i in range(12)]

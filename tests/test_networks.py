@@ -5,14 +5,15 @@ import zlib
 import jax
 import numpy as np
 import pytest
-import torch
 
 import toy
 from basar_kinematics import Skeleton
 from basar_kinematics.skeletons import NTU, OPENPOSE, for_people
 from basar_victims import Config, Inputs, Recogniser, load_network, load_victim, preprocessing
+from basar_victims.legacy_torch import read_legacy
 from basar_victims.networks import fourier, stgcn
 from basar_victims.training import init
+from conftest import needs
 
 FIXTURES = [
     "stgcn_ntu",
@@ -25,6 +26,7 @@ FIXTURES = [
 
 
 def golden(shared, name):
+    torch = needs("torch")
     """A fixture's arrays, and its state dict by the recipe in its specification."""
     folder = shared / "victims/golden"
     about, arrays = (
@@ -58,7 +60,9 @@ def assert_matches(ours, stored):
 
 
 @pytest.mark.parametrize(("form", "name"), list(enumerate(FIXTURES)))
-def test_each_fixture_matches_through_a_checkpoint_file(shared, tmp_path, monkeypatch, form, name):
+def test_each_fixture_matches_through_a_checkpoint_file(
+    shared, tmp_path, monkeypatch, torch, form, name
+):
     arrays, state = golden(shared, name)
     if form % 2:  # saved from the GPU, through DataParallel
         state = {f"module.{key}": value for key, value in state.items()}
@@ -75,7 +79,7 @@ def test_each_fixture_matches_through_a_checkpoint_file(shared, tmp_path, monkey
 
 
 @pytest.mark.parametrize("frames", [1, 16, 37])
-def test_the_fourier_convolution_is_pytorchs(frames):
+def test_the_fourier_convolution_is_pytorchs(torch, frames):
     rng = np.random.default_rng(frames)
     x, kernel = rng.normal(size=(2, frames, 3, 4)), rng.normal(size=(9, 4, 5))
     theirs = torch.conv2d(
@@ -106,6 +110,7 @@ def test_preprocessing_matches_its_fixture(shared):
 
 
 def checkpoint(path, network, parents=NTU.parents, seed=0, **changes):
+    torch = needs("torch")
     weights = init(Config(network, parents, 2, 3, 5, width=0.0625, scales=(3, 2)), seed)
     weights = {
         key: torch.tensor(value + 0.05)
@@ -165,7 +170,7 @@ class Runs:
         return os.mkdir, (self.path,)
 
 
-def test_a_bad_checkpoint_is_named_and_runs_no_code(tmp_path):
+def test_a_bad_checkpoint_is_named_and_runs_no_code(tmp_path, torch):
     key, file = "st_gcn_networks.4.tcn.2.weight", tmp_path / "model.pt"
     for changes, cause in (
         ({key: None}, f"{key}' is missing"),
@@ -182,7 +187,38 @@ def test_a_bad_checkpoint_is_named_and_runs_no_code(tmp_path):
         ({"epoch": 1}, "no weights"),
         ({"w": Runs(tmp_path / "ran")}, "plain tensors"),
     ):
-        torch.save(content, file)
-        with pytest.raises(ValueError, match=cause):
-            load_network("stgcn", file)
+        for zipped in (True, False):
+            torch.save(content, file, _use_new_zipfile_serialization=zipped)
+            with pytest.raises(ValueError, match=cause):
+                load_network("stgcn", file)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_legacy_checkpoint_has_pytorchs_values_and_a_damaged_one_is_refused(tmp_path, torch):
+    model, file = (
+        torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.BatchNorm1d(3)),
+        tmp_path / "m",
+    )
+    optimiser = torch.optim.Adam(model.parameters())
+    model(torch.randn(5, 4)).sum().backward()
+    optimiser.step()
+    base = torch.arange(24.0).reshape(4, 6)
+    tensors = model.state_dict() | {"view": base.T[1:, ::2], "base": base, "own": model[0].weight}
+    tensors |= {str(kind): base.to(kind) for kind in (torch.half, torch.bfloat16, torch.double)}
+    tensors["empty"] = torch.zeros(0, 3)
+    others = (
+        optimiser.state_dict(),
+        torch.optim.lr_scheduler.MultiStepLR(optimiser, [3]).state_dict(),
+    )
+    torch.save([tensors, others], file, _use_new_zipfile_serialization=False)
+    with file.open("rb") as stream:
+        read = read_legacy(stream)[0]
+    assert read.keys() == tensors.keys()
+    for key, value in tensors.items():
+        np.testing.assert_array_equal(read[key].astype("f4"), value.detach().float(), strict=True)
+
+    whole = file.read_bytes()
+    for size in range(0, len(whole), 97):
+        file.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match=r"not a (PyTorch )?checkpoint"):
+            load_network("stgcn", file)

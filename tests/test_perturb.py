@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import torch
 
 import basar_jax
 import toy
@@ -84,7 +83,7 @@ def test_bad_arguments_are_named(options, cause):
         perturb(**options)
 
 
-def test_a_pytorch_batch_is_mixed_in_its_own_layout_and_the_model_left_alone():
+def test_a_pytorch_batch_is_mixed_in_its_own_layout_and_the_model_left_alone(torch):
     torch.manual_seed(0)
     layers = torch.nn.BatchNorm3d(3), torch.nn.Flatten(), torch.nn.Linear(X[0].size, 6)
     model = torch.nn.Sequential(*layers)

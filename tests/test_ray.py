@@ -8,7 +8,7 @@ import pytest
 
 import toy
 from basar_experiments.running.cluster import worker_size
-from conftest import lacking
+from conftest import lacking, needs
 
 # Ray runs only in a network namespace. Both ends of the link are inside it, so nothing can leave.
 # Ray takes the address that has a route to 8.8.8.8 for the machine's own, and sends nothing there.
@@ -58,6 +58,7 @@ def watchful(x):
 
 @pytest.mark.slow
 def test_ray_keeps_to_loopback_shares_no_device_and_outlives_a_worker(basar, tmp_path):
+    needs("ray")
     isolated = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
     isolated += ["sh", "-c", NETWORK, "sh"]
     if not all(map(shutil.which, ["unshare", "ip", "ss"])) or subprocess.call([*isolated, "true"]):

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import torch
 
 import basar_jax
 import toy
 from basar_jax import GMW, Access, Status, WhiteBox
 from basar_kinematics.floor import planted_joints
 from basar_victims import torch_victim
+from conftest import needs
 
 X, Y = toy.X[toy.CLIPS], toy.Y[toy.CLIPS]
 FREE = WhiteBox(project=False)
@@ -135,37 +135,10 @@ def test_an_attack_is_shown_no_more_than_it_needs(kind, access):
             )
             return state
 
-    victim = toy.scores if kind == "jax" else torch_victim(Linear())
+    victim = toy.scores if kind == "jax" else torch_victim(needs("torch").nn.Flatten())
     options = {"manifold": toy.manifold(), "key": jax.random.key(0), "method": Spy()}
     jax.eval_shape(lambda: basar_jax.attack(victim, X, Y, **options))
     assert shown == [[access >= Access.SCORES] * 2 + [access == Access.GRADIENTS]]
-
-
-class Linear(torch.nn.Module):
-    def forward(self, x):
-        return toy.scores(x, torch.from_numpy(toy.MEANS))
-
-
-class Probabilities(Linear):
-    def forward(self, x):
-        return super().forward(x).softmax(1)
-
-
-@pytest.mark.parametrize("module", [Linear, Probabilities])
-def test_a_pytorch_model_gives_whitebox_its_gradients(module):
-    result = toy.run(torch_victim(module()), FREE, queries=100)
-    best = [toy.optimum(x, y) for x, y in zip(X, Y, strict=True)]
-    np.testing.assert_allclose(12 * result.metrics.l, best, rtol=0.01)
-
-
-def test_a_pytorch_model_is_a_surrogate():
-    result = toy.run(toy.Recorder().victim, basar_jax.Smart(torch_victim(Linear())))
-    assert result.success.all()
-
-
-def test_a_bare_module_is_told_what_to_call():
-    with pytest.raises(basar_jax.VictimError, match="torch_victim"):
-        toy.run(Linear(), "arc")
 
 
 class Pooling(basar_jax.Attack):
@@ -192,28 +165,11 @@ class Pooling(basar_jax.Attack):
 
 
 def test_a_pooling_stage_hears_all_clips_in_either_loop_and_in_any_number_of_lanes():
-    def victim(x):  # in whole numbers, so that no answer depends on the batch
-        return (256 * x).round().astype(int).reshape(len(x), -1) @ means.T - (means**2).sum(1) // 2
-
-    means, rows = (256 * toy.MEANS).round().astype("i4").reshape(6, -1), np.arange(16)
+    victim, rows = toy.exact, np.arange(16)
     lanes = toy.run(victim, Pooling(), rows=rows, queries=40)
-    options = {"manifold": toy.manifold(), "key": jax.random.key(0), "method": Pooling()}
-    starts = toy.X[toy.TRAIN], toy.Y[toy.TRAIN]
-    whole = basar_jax.attack(victim, toy.X[rows], toy.Y[rows], starts=starts, queries=40, **options)
+    whole = jax.jit(lambda x, y: toy.attack(victim, Pooling(), x, y))(toy.X[rows], toy.Y[rows])
     np.testing.assert_allclose(lanes.distance, whole.distance, rtol=1e-4)
     keys = jax.random.split(jax.random.key(0), 16)[:4]
     few = toy.run(basar_jax.host_victim(victim), Pooling(), rows=rows[:4], key=keys, queries=40)
     assert (few.status == Status.FOOLED).all()
     assert not np.allclose(few.distance, lanes.distance[:4], rtol=1e-3)
-
-
-def test_whitebox_clears_noisy_scores_and_loses_no_clip():
-    class Noisy(Linear):
-        def forward(self, x):
-            return super().forward(x) + 0.03 * torch.randn(len(x), 6)
-
-    torch.manual_seed(0)
-    result = toy.run(torch_victim(Noisy()), FREE, queries=600)
-    ratios = 12 * result.metrics.l / [toy.optimum(x, y) for x, y in zip(X, Y, strict=True)]
-    assert result.unsteady.all()
-    assert 1 < ratios.min() <= ratios.max() < 1.25

@@ -6,10 +6,13 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-import torch
-from torch import nn
 
+from basar_kinematics.platforms import out_of_memory
 from basar_victims import torch_victim
+from conftest import needs
+
+torch = needs("torch")
+nn = torch.nn
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(5, 4, 6, 3)).astype("f4")  # two people of three joints
@@ -119,11 +122,11 @@ def test_cudnn_is_off_only_for_the_gradients_of_a_recurrent_model():
         return x
 
     assert_like_autograd(torch_victim(Net(plain)))
-    assert seen == [True, True]
+    assert seen == [True, True, True]
     assert_like_autograd(
         torch_victim(Net(lambda x: CudnnRnn.apply(x) if plain(x) is x and seen[-1] else x))
     )
-    assert seen[2:] == [True, False, True]
+    assert seen[3:] == [True, False, True, False]
     assert torch.backends.cudnn.enabled
 
 
@@ -156,6 +159,93 @@ def test_a_fixed_batch_size_is_found(size):
     victim = torch_victim(Net(lambda x: torch.cat([x, code], 1)[:, :4]))
     for rows in (1, 5, 3):
         assert_like_autograd(victim, rows=rows)
+
+
+class Stateful(nn.Module):
+    """Its recurrent state is made once, for 20 clips."""
+
+    def __init__(self):
+        super().__init__()
+        self.net, self.hidden = Net(), (torch.zeros(2, 20, 8), torch.zeros(2, 20, 8))
+
+    def forward(self, x):
+        return self.net.head(self.net.recurrent(x.flatten(2), self.hidden)[0][:, -1])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "build",
+    [
+        Stateful,
+        lambda: Net(lambda x: x.view(12, 72)),
+        lambda: torch.jit.trace(Net(lambda x: x.view(12, 72)).eval(), torch.zeros(12, 4, 6, 3)),
+    ],
+    ids=["state", "view", "traced"],
+)
+def test_a_fixed_size_is_found_wherever_the_model_keeps_it(build):
+    assert_like_autograd(torch_victim(build()))
+
+
+def test_numbers_in_an_error_are_not_taken_for_sizes_and_a_limit_keeps_batches_large():
+    def limited(x):
+        sizes.append(len(x))
+        if len(x) > 40:
+            raise RuntimeError("line 1: error 37 on device 0")
+        return x
+
+    sizes = []
+    assert len(torch_victim(Net(limited))(np.resize(X, (64, 4, 6, 3)))) == 64
+    assert set(sizes) == {64, 32}
+
+
+class Greedy(nn.Module):
+    """For more than two rows, it asks for more memory than there is."""
+
+    def forward(self, x):
+        if len(x) > 2:
+            x = x + x.new_empty([1 << 50])[0]
+        return x.flatten(1)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("build", [lambda m: m, torch.jit.script], ids=["eager", "scripted"])
+def test_lack_of_memory_is_no_fixed_size_and_no_lack_of_gradients(build):
+    sizes = []
+    model = nn.Sequential(build(Greedy()))
+    model.register_forward_pre_hook(lambda _, given: sizes.append(len(given[0])))
+    victim = torch_victim(model)
+    for ask in (victim, victim.vjp):
+        with pytest.raises(RuntimeError) as caught:
+            ask(X)
+        assert out_of_memory(caught.value)
+    victim(X[:2])
+    assert sizes == [5, 5, 2]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_a_compiled_model_has_gradients_at_every_batch_size():
+    torch.manual_seed(0)
+    layers = nn.Flatten(), nn.Linear(72, 16), nn.LayerNorm(16), nn.Tanh(), nn.Linear(16, 7)
+    model = nn.Sequential(*layers)
+    plain, compiled = torch_victim(model), torch_victim(torch.compile(model, backend="aot_eager"))
+    for rows in (5, 3, 4, 1):
+        expected, pullback = plain.vjp(X[:rows])[1](COTANGENT[:rows]), compiled.vjp(X[:rows])[1]
+        for _ in range(2):
+            np.testing.assert_allclose(pullback(COTANGENT[:rows]), expected, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("wrap", [lambda m: m, nn.Sequential], ids=["alone", "inside"])
+def test_a_frozen_model_gets_its_input_on_its_device_and_of_its_type(wrap):
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = nn.Sequential(nn.Flatten(), nn.Linear(72, 7)).to(device, torch.float64).eval()
+    frozen = wrap(torch.jit.freeze(torch.jit.script(model)))
+    assert not list(frozen.parameters())
+    scores, pullback = torch_victim(frozen).vjp(X)
+    weight, bias = (value.detach().cpu().numpy() for value in model.parameters())
+    np.testing.assert_allclose(scores, X.reshape(5, -1) @ weight.T + bias, atol=1e-12)
+    np.testing.assert_allclose(pullback(COTANGENT).reshape(5, -1), COTANGENT @ weight, atol=1e-6)
 
 
 def test_a_fault_that_no_batch_size_mends_is_the_models_own():

@@ -23,6 +23,12 @@ def scores(x, means=MEANS):
     return x.reshape(len(x), -1) @ flat.T - (flat**2).sum(1) / 2
 
 
+def exact(x):
+    """Those scores in whole numbers, so that no answer depends on the batch."""
+    means = (256 * MEANS).round().astype("i4").reshape(len(MEANS), -1)
+    return (256 * x).round().astype("i4").reshape(len(x), -1) @ means.T - (means**2).sum(1) // 2
+
+
 def optimum(x, label):
     """The distance from a clip to the nearest decision boundary."""
     others, own = np.arange(6) != label, scores(x[None].astype(float), MEANS.astype(float))[0]
@@ -46,6 +52,14 @@ def run(victim, method, rows=CLIPS, labels=None, **options):
     labels = Y[rows] if labels is None else labels
     result = basar_jax.run(victim, X[rows], labels, method=method, **defaults | options)
     return jax.tree.map(np.asarray, result)
+
+
+def attack(victim, method, x, y, queries=40):
+    """`run` by way of `attack`, which has another engine when it is under `jit`."""
+    options = {"key": jax.random.key(0), "starts": (X[TRAIN], Y[TRAIN]), "queries": queries}
+    with jax.ensure_compile_time_eval():
+        limits = manifold()
+    return basar_jax.attack(victim, x, y, method=method, manifold=limits, **options)
 
 
 class Recorder:

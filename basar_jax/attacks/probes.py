@@ -196,7 +196,9 @@ class LearntProbes(Probes[Learnt]):
         change = ratio(centre, space.length(centre))
         poses = change.reshape(len(memory.poses), -1)
         cells = profile.by_slot(cells, memory.slots)
-        return Lesson(evidence, cells, poses @ poses.T, change, label)
+        return Lesson(
+            evidence, cells, jnp.matmul(poses, poses.T, precision="highest"), change, label
+        )
 
     def learn(
         self,
@@ -207,7 +209,8 @@ class LearntProbes(Probes[Learnt]):
         begun: Bool[Array, "clips"],
     ) -> Learnt:
         weights = begun * jnp.where(lessons.label == own.label, SAME_ANSWER, 1)
-        theirs = jnp.tensordot(ratio(weights, weights.sum()), lessons.poses, 1)
+        # A GPU's default, TF32, rounds by more than the jitter below, and Cholesky then fails.
+        theirs = jnp.tensordot(ratio(weights, weights.sum()), lessons.poses, 1, precision="highest")
         poses = (1 - OWN_SHARE) * theirs + OWN_SHARE * own.poses
         poses = ratio(poses, jnp.trace(poses)) + 1e-5 * jnp.eye(len(poses))
         cells = (1 - profile.FORGET) * memory.cells + profile.OWN_CELL_RATE * own.cells
@@ -218,7 +221,7 @@ class LearntProbes(Probes[Learnt]):
             shared=profile.pooled(memory.shared, lessons.evidence, begun),
             cells=cells,
             gains=jnp.exp(cells / 2)[:, memory.slots],
-            poses=jnp.nan_to_num(jnp.linalg.cholesky(poses)),
+            poses=jnp.linalg.cholesky(poses),
             echo=ECHO * jnp.sqrt(crowd),
             blend=crowd * ratio(blend, space.length(blend)),
             recent=jnp.zeros_like(memory.recent),

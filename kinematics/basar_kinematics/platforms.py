@@ -1,9 +1,10 @@
-"""Which kind of device the code that is being traced will run on.
+"""Which kind of device the code that is being traced will run on, and when its memory is full.
 
 A CPU skips the work that a clip does not need, in short loops. A GPU does all clips' work at once,
 since each turn of an open loop waits for the host. Both paths give valid results anywhere.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -13,6 +14,17 @@ import jax
 State = TypeVar("State")
 
 MOST_UNROLLED = 64
+# Only the words tell: the same failure is a ValueError or a RuntimeError, by the path that it took.
+OUT_OF_MEMORY = re.compile(
+    r"""
+    resource_?exhausted | out[ _]of[ _]memory | MemoryError  # XLA, TensorFlow, CUDA, Python
+    | (can't|cannot|failed\ to)\ allocate\ memory            # PyTorch on a CPU, onnxruntime
+    | not\ enough\ memory | bad[ _]alloc                     # the same on Windows; C++
+    | _ALLOC(ATION)?_FAILED                                  # cuBLAS, cuDNN, cuFFT, cuSOLVER
+    | smaller\ than\ requested\ bytes                        # onnxruntime's arena
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _platform = jax.make_user_context(None)  # a part of the key under which `jit` keeps its traces
 
 
@@ -49,6 +61,10 @@ def device_of(*arrays: Any) -> Any:
         if concrete and array.committed:
             return min(array.devices(), key=lambda device: device.id)
     return None
+
+
+def out_of_memory(error: BaseException) -> bool:
+    return OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}") is not None
 
 
 def _platform_of(where: Any) -> str:

@@ -1,5 +1,7 @@
 """Recognisers to attack: the paper's networks, their training, and adapters for other models."""
 
+import os
+
 from basar_victims.adapters.exported import export_victim
 from basar_victims.adapters.pytorch import torch_victim
 from basar_victims.checkpoints import load_network
@@ -9,6 +11,10 @@ from basar_victims.model_file import load_model, read_model
 from basar_victims.networks import Config
 from basar_victims.recogniser import Recogniser
 from basar_victims.training import Recipe, TrainState, apply, init, train, train_step
+
+# When JAX first uses a GPU it takes 75% of its memory, unless told not to. The user's model needs
+# that, and by the time that we are handed one, JAX has usually started.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 __all__ = [
     "Config",

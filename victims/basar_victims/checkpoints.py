@@ -6,15 +6,19 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from basar_kinematics.skeletons import BY_SIZE
 from basar_victims.extras import require
+from basar_victims.legacy_torch import read_legacy
 from basar_victims.networks import Config, sgn
 from basar_victims.networks.layers import Weights
+from basar_victims.pickles import NotPlain
 from basar_victims.recogniser import Recogniser
 
 PUBLISHED = ("stgcn", "msg3d", "sgn")
+ZIP = b"PK\x03\x04"  # how a checkpoint begins since PyTorch 1.6
 WRAPPERS = ("state_dict", "model_state_dict", "model")
 
 
@@ -100,8 +104,11 @@ def _state_dict(path: Path) -> Weights:
     torch = require("torch", "torch")
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
-            stored = torch.load(file, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:
+            if file.peek(len(ZIP)).startswith(ZIP):
+                stored = torch.load(file, map_location="cpu", weights_only=True)
+            else:
+                stored = read_legacy(file)
+        except (pickle.UnpicklingError, NotPlain) as error:
             raise ValueError(
                 "not a checkpoint of plain tensors, so it was not loaded: save model.state_dict()"
             ) from error
@@ -114,9 +121,11 @@ def _state_dict(path: Path) -> Weights:
             stored = stored[wrapper]
     items = stored.items() if isinstance(stored, Mapping) else ()
     weights = {
-        str(key).removeprefix("module."): value.detach().float().numpy()
+        str(key).removeprefix("module."): np.array(
+            value.detach().float().numpy() if torch.is_tensor(value) else value, np.float32
+        )
         for key, value in items
-        if torch.is_tensor(value)
+        if torch.is_tensor(value) or isinstance(value, np.ndarray)
     }
     if not weights:
         raise ValueError("the checkpoint holds no weights")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from array_api_compat import array_namespace
 
 from basar_victims.adapters.host import OnHost, Pullback, behind
 
@@ -56,9 +57,10 @@ class InputLayout:
         return tuple(math.prod(sizes[letter] for letter in axis) for axis in self.axes)
 
     def arrange(self, motions: Any) -> Any:
-        """A NumPy or JAX array `(clips, frames, joints, channels)` in this layout."""
+        """An array of any library `(clips, frames, joints, channels)` in this layout."""
         split = motions.reshape(*self._sizes(motions.shape).values())
-        return split.transpose(self._order).reshape(self.shape(motions.shape))
+        ordered = array_namespace(motions).permute_dims(split, tuple(self._order))
+        return ordered.reshape(self.shape(motions.shape))
 
     def restore(self, arranged: Any, shape: tuple[int, ...]) -> Any:
         """The inverse of `arrange`, for any number of clips of the same size as `shape`."""
@@ -68,8 +70,10 @@ class InputLayout:
                 f"the batch has shape {arranged.shape}, but the data as {self.text} would have "
                 f"{self.shape(shape)}"
             )
-        split = arranged.reshape(np.array(list(self._sizes(shape).values()))[self._order])
-        return split.transpose(np.argsort(self._order).tolist()).reshape(shape)
+        sizes = list(self._sizes(shape).values())
+        split = arranged.reshape([sizes[axis] for axis in self._order])
+        back = tuple(np.argsort(self._order).tolist())
+        return array_namespace(arranged).permute_dims(split, back).reshape(shape)
 
     def feed_traced(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """A JAX function that takes this layout, as one that takes motions."""

@@ -5,11 +5,12 @@ body to fill the clip ("frames"). The data sets hold zeros in place of those cop
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import equinox as eqx
-import jax
 import numpy as np
+from array_api_compat import array_namespace, device, is_torch_array
 from jaxtyping import Array, Float
 
 from basar_victims.adapters.host import OnHost, Pullback, behind
@@ -26,17 +27,18 @@ def repeat(motions: Motions, repeats: tuple[str, ...], joints: int) -> Any:
 
 def _sources(motions: Motions, repeats: tuple[str, ...], joints: int) -> tuple[Any, Any, Any]:
     """The clip, frame and joint that each joint of each frame is copied from."""
-    xp: Any = motions.__array_namespace__()
+    xp = array_namespace(motions)
+    count = partial(xp.arange, device=device(motions))
     clips, frames, width, _ = motions.shape
     people = width // joints
-    clip, frame = xp.arange(clips)[:, None, None], xp.arange(frames)[None, :, None]
+    clip, frame = count(clips)[:, None, None], count(frames)[None, :, None]
     filled = xp.any(motions.reshape(clips, frames, people, -1) != 0, axis=-1)
     lengths = xp.max(xp.where(filled, frame + 1, 0), axis=1, keepdims=True)  # (clips, 1, people)
-    person, joint = divmod(xp.arange(width), joints)
+    person, joint = count(width) // joints, count(width) % joints
     if "people" in repeats:
         person = xp.where(lengths[..., person] > 0, person, 0)
     if "frames" in repeats:
-        frame = frame % xp.maximum(lengths[clip, 0, person], 1)
+        frame = frame % xp.clip(lengths[clip, 0, person], min=1)
     return clip, frame, person * joints + joint
 
 
@@ -72,8 +74,9 @@ def with_repeats(
 
         def back(gradient: Any) -> Any:
             """A value's gradient is the sum over its copies."""
-            if isinstance(gradient, jax.Array):
-                return (0 * gradient).at[sources].add(gradient)
+            if is_torch_array(gradient):
+                total: Any = gradient.new_zeros(gradient.shape)
+                return total.index_put_(sources, gradient, accumulate=True)
             total = np.zeros_like(gradient)
             np.add.at(total, sources, gradient)
             return total

@@ -13,10 +13,10 @@ from basar_experiments.data.dataset import IMAGE_UP, Y_UP, Dataset, spread
 from basar_experiments.data.labels import MAX_CLASSES, UNLABELLED, split_named
 from basar_experiments.data.ntu_classes import with_ntu_classes
 from basar_experiments.data.options import Options, Source
-from basar_experiments.data.pickles import read_pickle
 from basar_experiments.data.ragged import Entry, Take, by_folder, clip_names, from_people, gather
 from basar_experiments.messages.errors import describe
 from basar_kinematics.skeletons import NTU
+from basar_victims.pickles import read_pickle
 
 PEOPLE = 2  # the first two, as those libraries' graph networks take
 Record = dict[str, Any]

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from basar_experiments.data.labels import MAX_CLASSES, is_number, numbered, texts
-from basar_experiments.data.pickles import read_pickle
 from basar_experiments.messages.errors import naming
 from basar_experiments.storage.files import read_json
 from basar_kinematics import Skeleton
 from basar_kinematics.masks import CHANNELS
 from basar_kinematics.skeletons import BUILT_IN, BY_SIZE, NamedSkeleton, for_people
+from basar_victims.pickles import read_pickle
 
 SKELETON_FORMAT = 1
 HEADERS = {"label", "labels", "class", "classes", "class name", "name", "action", "target", "y"}

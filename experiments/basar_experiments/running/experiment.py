@@ -31,9 +31,10 @@ from basar_jax.answers import (
     read_labels,
     read_output,
 )
+from basar_jax.chunks import Chunk
 from basar_jax.goal import UNTARGETED, Goal
 from basar_jax.inputs import check_distance
-from basar_jax.memory import Chunk, chunk_for, memory_of
+from basar_jax.memory import chunk_for, memory_of
 from basar_jax.rules import MIN_QUERIES, check_budget
 from basar_jax.victim import Query, Victim, ask, ask_host, check_access, guarded, on_host
 from basar_kinematics import Manifold, fit_manifold, require_resolution
@@ -211,7 +212,6 @@ class Experiment:
     ) -> Answer:
         """The answers about these motions, in NumPy. Margins are of `rivals` against `labels`."""
         victim, size = victim or self.victim.function, min(self.settings.batch, len(self.data))
-        asker: Callable[..., Answer] = ask_host if on_host(victim) else _ask
         known: Any = np.zeros(len(motions), np.int32) if labels is None else labels.astype(np.int32)
         aims: Any = np.full(len(motions), BEST_RIVAL) if rivals is None else rivals
         parts, chunk = [], self._chunk(victim, access)
@@ -223,7 +223,10 @@ class Experiment:
                 lambda a: np.broadcast_to(np.int32(a), size), Goal(known[rows], anywhere)
             )
             query = Query(motions[rows], live, goal, aims[rows].astype(np.int32))
-            answer = chunk.fitting(victim, size, partial(asker, victim, query, access))
+            if on_host(victim):
+                answer = ask_host(victim, query, access, chunk)
+            else:
+                answer = chunk.fitting(size, partial(_ask, victim, query, access))
             parts.append(jax.tree.map(lambda a, live=live: np.asarray(a)[live], answer))
         return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
 
@@ -232,12 +235,11 @@ class Experiment:
         victim = self.victim.function
         function = victim if on_host(victim) else partial(_call, victim)
 
-        def ask_in(chunk: int | None) -> np.ndarray:
-            size = chunk or self.settings.batch
-            parts = np.split(motions, range(size, len(motions), size))
-            return np.concatenate([read_output(guarded(function, x), len(x), np) for x in parts])
+        def about(rows: np.ndarray) -> np.ndarray:
+            return read_output(guarded(function, motions[rows]), len(rows), np)
 
-        output = self._chunk(victim, Access.SCORES).fitting(victim, len(motions), ask_in)
+        chunk = self._chunk(victim, Access.SCORES)
+        output = np.concatenate(chunk.in_parts(np.arange(len(motions)), about))
         scores = output.astype(float) if output.ndim == 2 else None
         return read_labels(output, len(motions), np), scores
 

@@ -25,10 +25,10 @@ def restore_state(file: Path, fresh: Search) -> tuple[Search, np.ndarray] | None
             raise ValueError("the state is from another number of devices")
         if _is_key(leaf):
             value = jax.random.wrap_key_data(value, impl=jax.random.key_impl(leaf))
-        return jax.device_put(value, leaf.sharding if leaf.committed else None)
+        return jax.device_put(value, leaf.sharding if getattr(leaf, "committed", False) else None)
 
     try:
-        saved = Arrays(file)
+        saved = {".chunk": _plain(fresh.chunk), **Arrays(file)}  # which 0.1.0 did not store
         return jax.tree.map_with_path(restore, fresh), saved["times"]
     except (FileNotFoundError, KeyError, ValueError):
         return None
@@ -38,5 +38,5 @@ def _is_key(leaf: jax.Array) -> bool:
     return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _plain(leaf: jax.Array) -> np.ndarray:
+def _plain(leaf: Any) -> np.ndarray:
     return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 from basar_victims.adapters.precision import full_precision
 from basar_victims.adapters.worker import class_names
@@ -21,17 +21,18 @@ class OnHost:
     Attributes:
         vjp: `jax.vjp` in NumPy: from motions to their scores and a pullback, which takes a
             cotangent `(clips, classes)` to a gradient of the motions' shape. None if it has none.
-        dlpack: Whether it takes a JAX array as it is, and then gives its gradient as one.
+        borrow: For one that takes another library's arrays too, and then gives its gradient as
+            one. From JAX's motions to such an array, and the way back for that gradient.
     """
 
     on_host: ClassVar[bool] = True
 
     function: Callable[[np.ndarray], Any]
     vjp: Callable[[np.ndarray], tuple[Scores, Pullback]] | None = None
-    dlpack: bool = False
+    borrow: Callable[[Array], tuple[Any, Callable[[Any], Any]]] | None = None
 
     def __call__(self, motions: Float[np.ndarray, "clips frames joints channels"]) -> Any:
-        return self.function(motions if self.dlpack else np.asarray(motions))
+        return self.function(motions if self.borrow else np.asarray(motions))
 
 
 def behind(step: Callable[[np.ndarray], tuple[np.ndarray, Pullback]], victim: OnHost) -> OnHost:
@@ -44,7 +45,7 @@ def behind(step: Callable[[np.ndarray], tuple[np.ndarray, Pullback]], victim: On
         return scores, lambda cotangent: back(pullback(cotangent))
 
     return OnHost(
-        lambda motions: victim(step(motions)[0]), vjp if victim.vjp else None, victim.dlpack
+        lambda motions: victim(step(motions)[0]), vjp if victim.vjp else None, victim.borrow
     )
 
 

@@ -3,6 +3,8 @@
 import mmap
 import os
 import re
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,9 @@ from basar_victims.adapters.host import from_function
 from basar_victims.extras import require
 from basar_victims.inputs import Inputs, Loaded, existing_file
 
+CUDA = "CUDAExecutionProvider"
+# By default it times all of cuDNN's algorithms for each new batch size, and ours keeps changing.
+CUDA_OPTIONS = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
 TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
 # A tensor that is stored outside has the entry {key: "location", value: FILE}. In protobuf's wire
 # format that is field 1 with its 8 bytes, then field 2 with its length, in base 128.
@@ -24,8 +29,11 @@ def load_onnx(where: str, inputs: Inputs) -> Loaded:
     options = runtime.SessionOptions()
     options.log_severity_level = 4  # failures are raised; logged too, they would be told twice
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # JAX needs the cores
-    cuda = "CUDAExecutionProvider"
-    providers = [(cuda, {"use_tf32": 0})] if cuda in runtime.get_available_providers() else []
+    providers = []
+    if CUDA in runtime.get_available_providers():
+        with redirect_stdout(sys.stderr):  # it prints what it cannot load
+            runtime.preload_dlls()  # else it does not look in the CUDA packages that pip installed
+        providers.append((CUDA, CUDA_OPTIONS))
     try:
         session = runtime.InferenceSession(path, options, [*providers, "CPUExecutionProvider"])
     except Exception as error:

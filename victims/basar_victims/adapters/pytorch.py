@@ -25,7 +25,7 @@ def torch_victim(module: Any, layout: str = OWN, people: int = 1) -> OnHost:
     if not is_torch(module):
         raise ValueError(f"expected a torch.nn.Module, not a {type(module).__name__}")
     model = TorchModule(module if isinstance(module, torch.nn.Module) else module.module())
-    return InputLayout(layout, people).feed(OnHost(model.scores, model.vjp, dlpack=True))
+    return InputLayout(layout, people).feed(OnHost(model.scores, model.vjp, model.borrow))
 
 
 def is_torch(model: Any) -> bool:

@@ -1,7 +1,8 @@
 """A PyTorch module's scores and gradients. On a GPU, motions and gradients stay there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -10,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 
+from basar_kinematics.platforms import out_of_memory
 from basar_victims.adapters.host import Pullback, Scores
 from basar_victims.adapters.precision import full_precision
-from basar_victims.adapters.torch_calls import AnyBatch
+from basar_victims.adapters.torch_calls import AnyBatch, constants_of
 
-Motions = np.ndarray | jax.Array
+Motions = np.ndarray | torch.Tensor
 
 CUT_OFF = (
     "its scores are cut off from its input, so it has no gradients: look for detach(), no_grad(), "
@@ -32,6 +34,23 @@ class TorchModule:
         self.inspected = False
         self.fused_rnn = False
 
+    def borrow(self, motions: jax.Array) -> tuple[Motions, Callable[[Any], Any]]:
+        """JAX's motions as a tensor, through DLPack, and the way back for their gradient.
+
+        Motions that are spread over several GPUs are gathered on the first, and their gradient is
+        spread again. A model on another kind of device gets them by way of the host.
+        """
+        first = min(motions.devices(), key=lambda device: device.id)
+        gathered = jax.device_put(motions, first)
+        if gathered.__dlpack_device__()[0] != self._weight().__dlpack_device__()[0]:
+            return np.asarray(motions), np.asarray
+
+        def give_back(gradient: torch.Tensor) -> jax.Array:
+            with torch.cuda.device_of(gradient):  # PyTorch exports from its current GPU only
+                return jax.device_put(jnp.from_dlpack(gradient.contiguous()), motions.sharding)
+
+        return torch.from_dlpack(gathered), give_back
+
     def scores(self, x: Motions) -> np.ndarray:
         with full_precision(), evaluating(self.module), torch.no_grad():
             return _to_numpy(self.forward(self._to_torch(x)))
@@ -41,9 +60,9 @@ class TorchModule:
             given = self._to_torch(x).requires_grad_()
             try:
                 scores = self.forward(given)
-            except torch.OutOfMemoryError:
-                raise
             except RuntimeError as error:
+                if out_of_memory(error):
+                    raise
                 self.scores(x)  # if this fails too, gradients are not the cause
                 raise ValueError(f"{CUT_OFF} ({error})") from error
         if not self.inspected:
@@ -55,15 +74,22 @@ class TorchModule:
             if self.fused_rnn:
                 return self.vjp(x)
 
+        spent = False
+
         def pullback(cotangent: np.ndarray) -> Any:
+            # A compiled model overwrites its graph on the way back, so that cannot be retained.
+            nonlocal spent
+            if spent:
+                return self.vjp(x)[1](cotangent)
+            spent = True
             with self._recording(), evaluating(self.module):
                 weights = torch.from_numpy(np.array(cotangent)).to(scores)
                 try:  # unlike `backward`, this leaves the parameters' `.grad` alone
-                    (gradient,) = torch.autograd.grad(scores, given, weights, retain_graph=True)
+                    (gradient,) = torch.autograd.grad(scores, given, weights)
                 except RuntimeError as error:
                     raise ValueError(f"PyTorch cannot differentiate it: {error}") from error
-            if _beside(x, gradient):
-                return jnp.from_dlpack(gradient.float().contiguous())
+            if isinstance(x, torch.Tensor):
+                return gradient.to(x)
             return _to_numpy(gradient).astype(x.dtype)
 
         return _to_numpy(scores), pullback
@@ -80,17 +106,25 @@ class TorchModule:
                 torch.backends.cudnn.enabled = cudnn
 
     def _to_torch(self, x: Motions) -> torch.Tensor:
-        tensors = chain(self.module.parameters(), self.module.buffers(), [torch.zeros(0)])
-        like = next(tensor for tensor in tensors if tensor.is_floating_point())
-        if _beside(x, like):
-            return torch.from_dlpack(x).to(like)
-        return torch.from_numpy(np.array(x, order="C")).to(like)
+        """A copy on the model's device, and of its type."""
+        like = self._weight()
+        if isinstance(x, torch.Tensor):
+            order = torch.contiguous_format
+            return x.detach().to(like.device, like.dtype, copy=True, memory_format=order)
+        return torch.from_numpy(np.array(x, order="C")).to(like.device, like.dtype)
 
+    def _weight(self) -> torch.Tensor:
+        """One of the model's weights. It is looked up each time, since a model can be moved."""
+        tensors = chain(self.module.parameters(), self.module.buffers())
+        found = next((tensor for tensor in tensors if tensor.is_floating_point()), None)
+        return self._frozen_weight if found is None else found
 
-def _beside(x: Any, tensor: torch.Tensor) -> bool:
-    """Whether `x` is a JAX array on the tensor's kind of device, so that they can share memory."""
-    in_jax: bool = isinstance(x, jax.Array)
-    return in_jax and x.__dlpack_device__()[0] == tensor.__dlpack_device__()[0]
+    @cached_property
+    def _frozen_weight(self) -> torch.Tensor:
+        """Freezing turns weights into constants of the graph. Small ones may stay on the CPU."""
+        tensors = filter(torch.is_tensor, constants_of(self.module))
+        weights = (tensor for tensor in tensors if tensor.is_floating_point() and tensor.ndim)
+        return max(weights, key=torch.numel, default=torch.zeros(0))
 
 
 @contextmanager

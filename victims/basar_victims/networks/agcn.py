@@ -8,7 +8,14 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from basar_victims.networks.config import Config, Network, People
-from basar_victims.networks.layers import Features, Scope, batch_norm_by_person, pointwise, temporal
+from basar_victims.networks.layers import (
+    Features,
+    Scope,
+    batch_norm_by_person,
+    pointwise,
+    strided,
+    temporal,
+)
 from basar_victims.networks.stgcn import BLOCKS, STRIDED
 from basar_victims.networks.tcn import linear_head
 from basar_victims.preprocessing import bone_stream
@@ -31,7 +38,7 @@ def _stem(scope: Scope, config: Config, x: People) -> Array:
 def _skip(scope: Scope, name: str, x: Features, width: int, stride: int = 1) -> Features:
     if stride == 1 and x.shape[-1] == width:
         return x
-    return pointwise(scope, f"{name}.conv", x[:, ::stride], width, f"{name}.bn")
+    return pointwise(scope, f"{name}.conv", strided(x, stride), width, f"{name}.bn")
 
 
 def _adaptive_graph(scope: Scope, config: Config, name: str, x: Features, width: int) -> Features:

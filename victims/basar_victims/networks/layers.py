@@ -174,6 +174,14 @@ def temporal(
     return affine(scope, name, weights, apply, norm)
 
 
+def strided(x: Features, stride: int) -> Features:
+    """Every `stride`-th frame.
+
+    On a GPU, JAX 0.11 aborts the process when it fuses this slice into a weight's gradient.
+    """
+    return x[:, ::stride] if on_cpu() else jax.lax.optimization_barrier(x[:, ::stride])
+
+
 def windows(x: Features, taps: int, stride: int = 1, dilation: int = 1) -> list[Features]:
     """For each tap of a centred window, the frames that it sees."""
     frames, reach = x.shape[1], dilation * (taps - 1) // 2

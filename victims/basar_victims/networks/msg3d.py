@@ -17,6 +17,7 @@ from basar_victims.networks.layers import (
     batch_norm_by_person,
     gather_joints,
     pointwise,
+    strided,
     temporal,
     windows,
 )
@@ -55,7 +56,7 @@ def _multi_temporal(scope: Scope, name: str, x: Features, width: int, stride: in
     part, branches = width // BRANCHES, []
     for j in range(BRANCHES):
         at = f"{name}.branches.{j}"
-        h = pointwise(scope, f"{at}.0", x[:, ::stride] if j == 5 else x, part, f"{at}.1")
+        h = pointwise(scope, f"{at}.0", strided(x, stride) if j == 5 else x, part, f"{at}.1")
         if j < 4:
             h = temporal(
                 scope, f"{at}.3.conv", jax.nn.relu(h), part, (3, 1), stride, j + 1, f"{at}.3.bn"
@@ -66,7 +67,9 @@ def _multi_temporal(scope: Scope, name: str, x: Features, width: int, stride: in
             )
         branches.append(h)
     if stride > 1 or x.shape[-1] != width:
-        x = pointwise(scope, f"{name}.residual.conv", x[:, ::stride], width, f"{name}.residual.bn")
+        x = pointwise(
+            scope, f"{name}.residual.conv", strided(x, stride), width, f"{name}.residual.bn"
+        )
     return jnp.concatenate(branches, -1) + x
 
 

@@ -15,6 +15,7 @@ from basar_victims.networks.layers import (
     batch_norm,
     gather_joints,
     pointwise,
+    strided,
     temporal,
 )
 
@@ -64,7 +65,9 @@ def _trunk(scope: Scope, config: Config, x: Features) -> Array:
         h = jax.nn.relu(_graph_convolution(scope, config, block, x, width))
         h = temporal(scope, f"{name}.tcn.2", h, width, (9, 1), stride, norm=f"{name}.tcn.3")
         if stride > 1:
-            h += pointwise(scope, f"{name}.residual.0", x[:, ::stride], width, f"{name}.residual.1")
+            h += pointwise(
+                scope, f"{name}.residual.0", strided(x, stride), width, f"{name}.residual.1"
+            )
         elif block > 0:
             h += x
         x = jax.nn.relu(h)

@@ -4,7 +4,7 @@ import pickle
 import re
 from collections import OrderedDict
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, ClassVar
 
 import numpy as np
 
@@ -70,20 +70,29 @@ for _builtins in ("builtins", "__builtin__"):
     }
 
 
+class NotPlain(ValueError):
+    """A pickle names something that it would have to import."""
+
+
 # The Python implementation: the C one sizes a table by a number that the file states.
-class _Unpickler(pickle._Unpickler):
+class PlainUnpickler(pickle._Unpickler):
+    allowed: ClassVar[dict[tuple[str, str], Any]] = ALLOWED
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file, encoding="latin1")
+
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in ALLOWED:
-            raise ValueError(
+        if (module, name) not in self.allowed:
+            raise NotPlain(
                 f"it refers to {module}.{name}; only plain containers and NumPy arrays are read"
             )
-        return ALLOWED[module, name]
+        return self.allowed[module, name]
 
 
 def read_pickle(path: Path) -> Any:
     with path.open("rb") as file:
         try:
-            return _Unpickler(file, encoding="latin1").load()
+            return PlainUnpickler(file).load()
         except ValueError as error:
             raise ValueError(f"{path}: refused: {error}") from error
         except Exception as error:  # a broken pickle can raise nearly anything
