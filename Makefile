@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
-# PyTorch is needed for the tests only. Pinned, it is the version that they are run with.
-TORCH ?= torch==2.13.0
+# PyTorch is needed for the tests only. CI runs them with this version; a later Python gets the newest.
+TORCH ?= torch==2.13.0; python_version == "3.11"
 
 .PHONY: demo test test-slow lint benchmark
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import equinox as eqx
@@ -16,6 +17,8 @@ from basar_jax.victim import Victim, on_host, steps_of
 from basar_kinematics.platforms import on_cpu, platform, tracing_for
 
 LEAST_PER_LANE = 8
+# A step's small kernels compile sooner with it, and run no slower.
+CPU_OPTIONS = {"xla_backend_optimization_level": 1}
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Lanes:
     def call(self, stage: Callable, shared: tuple, *batched: Any) -> Any:
         """`stage(*shared, *batched)` on one lane, compiled."""
         with tracing_for(self.platform):
-            return _stage(stage, self.mesh, shared, batched)
+            return _compiled()(stage, self.mesh, shared, batched)
 
 
 def join(trees: Sequence[Any]) -> Any:
@@ -71,7 +74,15 @@ def _factorises(victim: Victim, shape: tuple[int, ...]) -> bool:
     return any(step.primitive in linalg for step in steps_of(victim, shape))
 
 
-@eqx.filter_jit
+@cache
+def _compiled() -> Callable:
+    """`_stage` under `jit`. Options in the user's `XLA_FLAGS` go before ours."""
+    ours = CPU_OPTIONS if jax.default_backend() == "cpu" else {}
+    theirs = os.environ.get("XLA_FLAGS", "")
+    options = {name: value for name, value in ours.items() if name not in theirs}
+    return eqx.filter_jit(_stage, compiler_options=options)  # type: ignore[call-overload]
+
+
 def _stage(stage: Callable, mesh: jax.sharding.Mesh | None, shared: tuple, batched: tuple) -> Any:
     """Between two pooling stages clips are independent, so each device runs its own loop."""
     if mesh is None:
