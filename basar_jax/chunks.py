@@ -14,7 +14,7 @@ from basar_kinematics.platforms import out_of_memory
 
 Value = TypeVar("Value")
 
-FIRST_ROWS = 8
+FIRST_ROWS = 4
 VICTIM_SHARE = 0.5  # of the memory that is to be had
 
 
@@ -42,7 +42,8 @@ class Chunk:
                     raise
             else:
                 if gauge is not None:
-                    self.growing = gauge.twice_fits()
+                    # The first call also loads libraries, so its memory says little.
+                    self.growing = size <= FIRST_ROWS or gauge.twice_fits()
                     self.size = 2 * size if self.growing else size
                 return value
             self._halve(size)  # only out here, since the error holds on to the call's arrays

@@ -65,7 +65,7 @@ def test_a_host_victims_calls_start_small_and_grow(under_jit):
     attack = jax.jit(toy.attack, static_argnums=(0, 1)) if under_jit else toy.attack
     attack(recorder.victim, WhiteBox(project=False), toy.X[MANY], toy.Y[MANY]).queries.sum().item()
     sizes = [len(batch) for batch in recorder.batches]
-    assert sizes[:3] == [8, 16, 6]
+    assert sizes[:4] == [4, 8, 16, 2]
     assert max(sizes) > 16
 
 
@@ -77,9 +77,10 @@ def test_they_stop_growing_before_the_hosts_memory_is_full(monkeypatch):
     def call(rows):  # 8 MiB a row, above all that this process has had before
         return np.ones((len(rows), 2**20)).shape[0]
 
-    ballast = np.ones(chunks._peak_resident() - psutil.Process().memory_info().rss, np.uint8)
+    gap = chunks._peak_resident() - psutil.Process().memory_info().rss
+    ballast = np.ones(max(gap, 0), np.uint8)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=0.75 * GB))
-    assert Chunk().in_parts(np.arange(120), call) == [8, 16, 32, 32, 32]
+    assert Chunk().in_parts(np.arange(124), call) == [4, 8, 16, 32, 32, 32]
     del ballast
 
 
@@ -121,13 +122,13 @@ def card(monkeypatch):
 
 
 def test_they_stop_growing_at_half_of_a_gpu(card):
-    assert Chunk().in_parts(np.arange(120), card.run) == [8, 16, 32, 32, 32]
+    assert Chunk().in_parts(np.arange(124), card.run) == [4, 8, 16, 32, 32, 32]
 
 
 def test_pytorch_is_not_started_for_that(monkeypatch):
     idle = SimpleNamespace(cuda=SimpleNamespace(is_initialized=lambda: False))
     monkeypatch.setitem(sys.modules, "torch", idle)
-    assert Chunk().in_parts(MANY, len) == [8, 16, 6]
+    assert Chunk().in_parts(MANY, len) == [4, 8, 16, 2]
 
 
 def test_the_cache_is_emptied_once_the_failed_calls_arrays_are_gone(card):
