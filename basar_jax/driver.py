@@ -171,9 +171,14 @@ def tend(shared: Shared, fixed: Fixed, search: Search) -> Search:
 
 
 def propose(shared: Shared, fixed: Fixed, search: Search) -> tuple[Search, Query]:
+    """The search once it is tended, unless that waits; and its next query."""
+    search = search if waits(shared.method) else tend(shared, fixed, search)
+    return search, next_query(shared, fixed, search)
+
+
+def next_query(shared: Shared, fixed: Fixed, search: Search) -> Query:
     """The motion that each clip puts to the victim next."""
     method, ledgers, problems = shared.method, search.ledgers, fixed.problems
-    search = search if waits(method) else tend(shared, fixed, search)
     searching, attacking, states = ledgers.phase == Phase.SEARCH, search.attacking, search.states
     motions = _in_32_bits(jax.vmap(method.ask)(fixed.setups, states))
     chex.assert_equal_shape([motions, search.best])
@@ -185,7 +190,7 @@ def propose(shared: Shared, fixed: Fixed, search: Search) -> tuple[Search, Query
     motions = map_where(partial(_start_or_margin, shared.starts), scaled, sources, motions)
     motions = select(ledgers.phase == Phase.CLEAN, problems.body.original, motions)
     aim = jax.vmap(method.aim)(fixed.setups, states).astype(jnp.int32)
-    return search, Query(motions, ready(shared, search), problems.goal, aim)
+    return Query(motions, ready(shared, search), problems.goal, aim)
 
 
 def _start_or_margin(

@@ -17,8 +17,11 @@ from basar_jax.victim import Victim, on_host, steps_of
 from basar_kinematics.platforms import on_cpu, platform, tracing_for
 
 LEAST_PER_LANE = 8
-# A step's small kernels compile sooner with it, and run no slower.
-CPU_OPTIONS = {"xla_backend_optimization_level": 1}
+# Each makes a step compile sooner, and run no slower.
+COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    "cpu": {"xla_backend_optimization_level": 1},
+    "gpu": {"xla_gpu_enable_triton_gemm": False},  # else it tunes a kernel for each small product
+}
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,11 @@ class Lanes:
 
     def place(self, tree: Any) -> Any:
         """Put what all clips share where they are."""
-        if self.mesh is not None:
-            return eqx.filter_shard(tree, jax.NamedSharding(self.mesh, jax.P()))
-        return tree if self.device is None else eqx.filter_shard(tree, self.device)
+        where = self.device if self.mesh is None else jax.NamedSharding(self.mesh, jax.P())
+        if where is None:
+            return tree
+        arrays, rest = eqx.partition(tree, eqx.is_array)
+        return eqx.combine(jax.device_put(arrays, where), rest)
 
     def split(self, tree: Any) -> list[Any]:
         if self.count == 1:
@@ -77,7 +82,7 @@ def _factorises(victim: Victim, shape: tuple[int, ...]) -> bool:
 @cache
 def _compiled() -> Callable:
     """`_stage` under `jit`. Options in the user's `XLA_FLAGS` go before ours."""
-    ours = CPU_OPTIONS if jax.default_backend() == "cpu" else {}
+    ours = COMPILER_OPTIONS.get(jax.default_backend(), {})
     theirs = os.environ.get("XLA_FLAGS", "")
     options = {name: value for name, value in ours.items() if name not in theirs}
     return eqx.filter_jit(_stage, compiler_options=options)  # type: ignore[call-overload]

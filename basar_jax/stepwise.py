@@ -87,11 +87,7 @@ class Stepper:
     ) -> list[Search]:
         """The victim gets all lanes' rows in one call, and all the cores while it has them."""
         method, count = self.shared.method, self.lanes.count
-        if driver.waits(method) and (
-            taken % driver.block_of(method) == 0 or not self._anyone_ready(searches)
-        ):
-            searches = self._each(driver.tend, (), self.fixed, searches)
-        searches, queries = zip(*self._each(driver.propose, (), self.fixed, searches), strict=True)
+        searches, queries = self._propose(searches, taken)
         query: Query = queries[0]
         if count > 1:
             query = jax.tree.map(lambda *parts: np.concatenate(parts), *queries)
@@ -104,8 +100,19 @@ class Stepper:
         motions = [own.motions for own in queries]
         return self._each(driver.absorb, (unsteady,), self.fixed, searches, motions, answers)
 
-    def _anyone_ready(self, searches: Sequence[Search]) -> bool:
-        return any(np.any(ready) for ready in self._each(driver.ready, (), searches))
+    def _propose(
+        self, searches: Sequence[Search], taken: int
+    ) -> tuple[Sequence[Search], Sequence[Query]]:
+        method = self.shared.method
+        if not driver.waits(method):
+            proposed = self._each(driver.propose, (), self.fixed, searches)
+            return [search for search, _ in proposed], [query for _, query in proposed]
+        if taken % driver.block_of(method):
+            queries = self._each(driver.next_query, (), self.fixed, searches)
+            if any(np.asarray(query.live).any() for query in queries):
+                return searches, queries
+        searches = self._each(driver.tend, (), self.fixed, searches)
+        return searches, self._each(driver.next_query, (), self.fixed, searches)
 
     def _each(self, stage: Callable, given: tuple, *batched: Sequence[Any]) -> list[Any]:
         def call(*lane: Any) -> Any:

@@ -60,7 +60,10 @@ def test_a_step_for_cuda_has_no_open_loop_or_branch_and_few_serial_turns(name, p
     turns = list(loops_in(traced.jaxpr.jaxpr))
     assert None not in turns
     # A walk down the tree each for the attack, the starts and the test of validity; and gmw's two.
-    assert sum(turns) <= (5 if name == "gmw" else 3) * len(manifold.layout.levels)
+    # All but the test also clamp the bends of the base, in three passes.
+    layout, walks = manifold.layout, 5 if name == "gmw" else 3
+    passes = 3 * layout.is_base[layout.pairs[:, 0]].sum()
+    assert sum(turns) <= walks * len(layout.levels) + (walks - 1) * passes
     assert text.count("stablehlo.while") <= len(turns)
     for absent in ("stablehlo.case", "stablehlo.if", "callback"):
         assert absent not in text

@@ -127,7 +127,7 @@ def test_a_search_on_that_path_compiles_each_stage_once(compilations):
         result = toy.run(torch_victim(Linear()), FREE, queries=100)
     best = [toy.optimum(x, y) for x, y in zip(X, Y, strict=True)]
     np.testing.assert_allclose(12 * result.metrics.l, best, rtol=0.01)
-    stages = "begin", "ready", "tend", "propose", "absorb", "finish"
+    stages = "begin", "tend", "next_query", "absorb", "finish"
     assert compilations.count("jit(_stage)") == len(stages)
 
 

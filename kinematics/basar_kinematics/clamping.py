@@ -6,7 +6,6 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from basar_kinematics.manifold import ANGLE_TOLERANCE, Body
-from basar_kinematics.platforms import unrolled
 from basar_kinematics.rig import descend, parent_directions, root_orientation, row, with_row
 from basar_kinematics.vectors import (
     Parts,
@@ -88,7 +87,8 @@ def _clamp_base(body: Body, directions: Vectors) -> Vectors:
         return with_row(bones, moved, clamped), None
 
     steps = jnp.asarray(np.concatenate([forth, back, forth]), jnp.uint32)
-    return jnp.stack(jax.lax.scan(one, tuple(directions), steps, unroll=unrolled(len(steps)))[0])
+    # Not unrolled even on a GPU, where that saves 5% of a step but adds half to its compiling.
+    return jnp.stack(jax.lax.scan(one, tuple(directions), steps)[0])
 
 
 def _rein_in_base(body: Body, directions: Vectors) -> Vectors:

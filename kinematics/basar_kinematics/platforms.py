@@ -47,11 +47,8 @@ def iterate(times: int, turn: Callable[[Any, State], State], state: State) -> St
     """`fori_loop` for a few small turns. A GPU gets them unrolled, so that it can fuse them."""
     if times == 1:
         return turn(0, state)
-    return jax.lax.fori_loop(0, times, turn, state, unroll=unrolled(times))
-
-
-def unrolled(times: int) -> int | bool:
-    return 1 if on_cpu() else times <= MOST_UNROLLED or MOST_UNROLLED
+    unroll = 1 if on_cpu() else times <= MOST_UNROLLED or MOST_UNROLLED
+    return jax.lax.fori_loop(0, times, turn, state, unroll=unroll)
 
 
 def device_of(*arrays: Any) -> Any:
