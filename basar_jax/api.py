@@ -16,7 +16,7 @@ from basar_jax.chunks import Chunk
 from basar_jax.cropping import cropped
 from basar_jax.driver import Batch, Search, Shared
 from basar_jax.inputs import pose
-from basar_jax.memory import chunk_for, memory_of
+from basar_jax.memory import chunk_for, make_room_for_code, memory_of
 from basar_jax.referee import Status
 from basar_jax.result import Result, for_budget
 from basar_jax.rules import DEFAULT_QUERIES, DEFAULT_VOTES
@@ -156,6 +156,7 @@ def _driven(
     resume: Callable[[Search], Search],
     watch: Callable[[Search], None],
 ) -> Result:
+    make_room_for_code()
     device = devices[0] if len(devices) else device_of(batch.motions)
     with tracing_for(device):
         if device is None and getattr(victim, "borrow", None) and not on_cpu():

@@ -1,6 +1,9 @@
-"""Fit the batch, and the rows of one call of the victim, to the device's memory."""
+"""Fit the batch and the victim's calls to the device's memory, and compiled code to the host's."""
 
+import gc
 import math
+import sys
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,6 +17,8 @@ CPU_BATCH, MOST_BATCH = 64, 1024
 ENGINE_COPIES = 100  # the search's state and working memory, in copies of a clip
 ENGINE_SHARE = 0.25  # of the device's memory
 LIVE_LAYERS = 4  # without gradients, this many of the victim's largest arrays exist at a time
+MAPPINGS, MOST_MAPPINGS = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
+MAPPINGS_SHARE = 0.75
 
 
 def memory_of(device: Any = None) -> int | None:
@@ -43,6 +48,19 @@ def chunk_for(
     sizes = [0, *(a.size * a.dtype.itemsize for a in made if isinstance(a, jax.core.ShapedArray))]
     needed = sum(sizes) if access == Access.GRADIENTS else LIVE_LAYERS * max(sizes)
     return min(_power_of_two(VICTIM_SHARE * memory / max(needed, 1)), default_chunk(victim))
+
+
+def make_room_for_code() -> None:
+    """Drop all that JAX has compiled, if compiling another search might end the process.
+
+    Each of a CPU's kernels is mapped into memory by itself, and a search has thousands. Linux
+    often allows 65,530 mappings, which a sweep passes after about 30 victims. XLA then aborts.
+    """
+    if sys.platform != "linux" or not MOST_MAPPINGS.exists():
+        return
+    if MAPPINGS.read_bytes().count(b"\n") > MAPPINGS_SHARE * int(MOST_MAPPINGS.read_text()):
+        jax.clear_caches()
+        gc.collect()
 
 
 def _power_of_two(most: float) -> int:

@@ -20,6 +20,7 @@ import pytest
 
 import toy
 from basar_experiments import cli
+from basar_jax.memory import make_room_for_code
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -38,6 +39,12 @@ def needs(module):
     if importlib.util.find_spec(module) is None:
         lacking(module)
     return importlib.import_module(module)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def room_for_code():
+    """Not all tests compile by way of a search, which would see to this."""
+    make_room_for_code()
 
 
 @pytest.fixture

@@ -190,3 +190,25 @@ def test_metrics_follow_equation_7_and_skip_what_is_frozen():
         np.testing.assert_allclose(
             [getattr(metrics, name), getattr(padded, name)], value, rtol=1e-3, err_msg=name
         )
+
+
+@pytest.mark.slow
+def test_a_process_that_nears_its_limit_of_mappings_drops_its_compiled_code(tmp_path, monkeypatch):
+    """In a process of its own, since the other tests share what they have compiled."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux has that limit")
+    program = f"""
+import pathlib, toy
+from basar_jax import memory
+def after_a_search():
+    toy.run(lambda x: toy.scores(x), "boundary", queries=10)
+    return len(memory.MAPPINGS.read_bytes().splitlines())
+first, second = after_a_search(), after_a_search()
+memory.MOST_MAPPINGS = pathlib.Path({str(tmp_path / "limit")!r})
+memory.MOST_MAPPINGS.write_text(str(second))
+print(first, second, after_a_search())
+"""
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    said = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parent)
+    first, second, third = map(int, said.split())
+    assert max(first, third) < second
