@@ -32,7 +32,8 @@ def linear(weights, slope=1, noise=0):
     def scores(x):
         global rows
         rows += len(x)
-        return x.reshape(len(x), -1).astype(float) @ weights.T + rng.normal(0, noise, (len(x), 6))
+        # Around 1, since clean scores of 0, 1, 0, … could not be told from probabilities.
+        return x.reshape(len(x), -1).astype(float) @ weights.T + rng.normal(1, noise, (len(x), 6))
 
     def vjp(x):
         return scores(x), lambda cotangent: slope * (cotangent @ weights).reshape(x.shape)

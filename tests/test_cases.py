@@ -16,7 +16,7 @@ def shown_to_the_victim(data):
         return np.zeros(len(x))
 
     experiment_of(victim, data).labels_of(np.arange(len(data)))
-    return seen[-1]
+    return np.concatenate(seen)
 
 
 def test_a_lone_actor_is_attacked_once_and_shown_twice(shared):
