@@ -72,7 +72,7 @@ def main(folder: Path) -> None:
     print(f"PyTorch {torch.__version__} on {'CUDA' if torch.cuda.is_available() else 'the CPU'}")
     if on_gpu:
         small, large = _case("small ST-GCN", 1 / 8, 60, 1), _case("ST-GCN, NTU's size", 1, 300, 2)
-        batches = [(small, 64), (large, 64), (small, 1024), (large, 1024), (small, 1)]
+        batches = [(small, 64), (small, 1024), (large, 1024), (large, 64), (small, 1)]
     else:
         batches = [(_case("tiny ST-GCN", 1 / 16, 12, 2), 4)]
     table("Agreement with the CPU", ("what", "largest difference"), _agreement(batches[0][0]))

@@ -19,6 +19,12 @@ X = RANDOM.normal(size=(5, 4, 6, 3)).astype("f4")  # two people of three joints
 COTANGENT = RANDOM.normal(size=(5, 7)).astype("f4")
 
 
+def jit():
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("this PyTorch has no TorchScript")
+    return torch.jit
+
+
 @pytest.fixture(autouse=True)
 def one_thread():
     """On models this small, PyTorch's threads only wait for each other."""
@@ -178,7 +184,7 @@ class Stateful(nn.Module):
     [
         Stateful,
         lambda: Net(lambda x: x.view(12, 72)),
-        lambda: torch.jit.trace(Net(lambda x: x.view(12, 72)).eval(), torch.zeros(12, 4, 6, 3)),
+        lambda: jit().trace(Net(lambda x: x.view(12, 72)).eval(), torch.zeros(12, 4, 6, 3)),
     ],
     ids=["state", "view", "traced"],
 )
@@ -208,7 +214,9 @@ class Greedy(nn.Module):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("build", [lambda m: m, torch.jit.script], ids=["eager", "scripted"])
+@pytest.mark.parametrize(
+    "build", [lambda m: m, lambda m: jit().script(m)], ids=["eager", "scripted"]
+)
 def test_lack_of_memory_is_no_fixed_size_and_no_lack_of_gradients(build):
     sizes = []
     model = nn.Sequential(build(Greedy()))
@@ -240,7 +248,7 @@ def test_a_compiled_model_has_gradients_at_every_batch_size():
 def test_a_frozen_model_gets_its_input_on_its_device_and_of_its_type(wrap):
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model = nn.Sequential(nn.Flatten(), nn.Linear(72, 7)).to(device, torch.float64).eval()
-    frozen = wrap(torch.jit.freeze(torch.jit.script(model)))
+    frozen = wrap(jit().freeze(jit().script(model)))
     assert not list(frozen.parameters())
     scores, pullback = torch_victim(frozen).vjp(X)
     weight, bias = (value.detach().cpu().numpy() for value in model.parameters())

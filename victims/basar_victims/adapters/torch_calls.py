@@ -111,7 +111,7 @@ class _LastOperation(torch.overrides.TorchFunctionMode):
 
 def constants_of(module: torch.nn.Module) -> Iterator[Any]:
     """What tracing or freezing has built into the TorchScript graphs of a module."""
-    if not isinstance(module, torch.jit.ScriptModule):
+    if not isinstance(module, getattr(torch.jit, "ScriptModule", ())):  # PyTorch is dropping it
         for child in module.children():
             yield from constants_of(child)
     elif hasattr(module, "forward"):
