@@ -15,7 +15,8 @@ import basar_jax
 import toy
 from basar_experiments.commands import run_flags
 from basar_experiments.storage.run_folder import RunFolder
-from basar_jax import Access, Arc, driver, inputs, memory
+from basar_jax import Access, Arc, driver, inputs, lanes, memory
+from basar_jax.victim import steps_of
 from basar_kinematics.platforms import device_of, on_cpu, tracing_for
 from basar_kinematics.skeletons import for_people
 from basar_victims import Config, Recogniser, init
@@ -187,3 +188,22 @@ def test_from_python_jax_leaves_the_gpus_memory_to_the_users_model():
     environment = {name: value for name, value in os.environ.items() if "PREALLOCATE" not in name}
     said = subprocess.check_output([sys.executable, "-c", PREALLOCATION], env=environment)
     assert said.split() == [b"false"]
+
+
+@pytest.mark.parametrize("platform", lanes.COMPILER_OPTIONS)
+def test_this_xla_knows_the_options_that_the_engine_compiles_with(platform):
+    def doubled(options):
+        return jax.jit(lambda x: 2 * x, compiler_options=options)(1)
+
+    assert doubled(lanes.COMPILER_OPTIONS[platform]) == 2
+    with pytest.raises((RuntimeError, ValueError), match="xla_withdrawn"):
+        doubled({"xla_withdrawn": 1})
+
+
+@pytest.mark.parametrize("network", ["stgcn", "agcn"])
+def test_no_strided_slice_can_fuse_into_a_product_there(network):
+    config = Config(network, PARENTS, 1, 3, 6, 0.0625)
+    with tracing_for("gpu"):
+        steps = list(steps_of(Recogniser(config, init(config)), toy.X.shape[1:]))
+    guarded = [step.invars[0] for step in steps if step.primitive.name == "optimization_barrier"]
+    assert {array.aval.shape[1] for array in guarded} == {6, 3}  # frames, after each stride

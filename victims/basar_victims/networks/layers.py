@@ -179,7 +179,8 @@ def strided(x: Features, stride: int) -> Features:
 
     On a GPU, JAX 0.11 aborts the process when it fuses this slice into a weight's gradient.
     """
-    return x[:, ::stride] if on_cpu() else jax.lax.optimization_barrier(x[:, ::stride])
+    kept = x[:, ::stride]
+    return kept if on_cpu() or stride == 1 else jax.lax.optimization_barrier(kept)
 
 
 def windows(x: Features, taps: int, stride: int = 1, dilation: int = 1) -> list[Features]:
