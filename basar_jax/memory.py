@@ -2,7 +2,6 @@
 
 import gc
 import math
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +55,7 @@ def make_room_for_code() -> None:
     Each of a CPU's kernels is mapped into memory by itself, and a search has thousands. Linux
     often allows 65,530 mappings, which a sweep passes after about 30 victims. XLA then aborts.
     """
-    if sys.platform != "linux" or not MOST_MAPPINGS.exists():
+    if not MOST_MAPPINGS.exists():  # only Linux has it
         return
     if MAPPINGS.read_bytes().count(b"\n") > MAPPINGS_SHARE * int(MOST_MAPPINGS.read_text()):
         jax.clear_caches()

@@ -85,7 +85,7 @@ class Stepper:
     def _step_on_host(
         self, searches: Sequence[Search], unsteady: np.ndarray, taken: int
     ) -> list[Search]:
-        """The victim gets all lanes' rows in one call, and all the cores while it has them."""
+        """The victim gets all lanes' rows together, and all the cores while it has them."""
         method, count = self.shared.method, self.lanes.count
         searches, queries = self._propose(searches, taken)
         query: Query = queries[0]
