@@ -1,6 +1,5 @@
 """Attacks on skeleton-based action recognisers. Arrays in, arrays out."""
 
-from basar_jax.answers import Access, VictimError
 from basar_jax.api import attack, run
 from basar_jax.attacks import (
     ATTACKS,
@@ -23,15 +22,22 @@ from basar_jax.attacks import (
     setting,
     train_mts,
 )
+from basar_jax.attacks.paper.routines import (
+    aimed_probing,
+    joint_weights,
+    manifold_projection,
+    random_exploration,
+)
+from basar_jax.attacks.start_stage import StartRule
 from basar_jax.defence import Defence
 from basar_jax.metrics import Metrics, evaluate
 from basar_jax.perturbation import perturb
 from basar_jax.problem import Problem, Starts
-from basar_jax.referee import Status
-from basar_jax.result import Result
-from basar_jax.routines import aimed_probing, joint_weights, manifold_projection, random_exploration
-from basar_jax.start_stage import StartRule
-from basar_jax.victim import host_victim, predict
+from basar_jax.referee.ledger import Status
+from basar_jax.runtime.result import Result
+from basar_jax.victim.answers import Access, VictimError
+from basar_jax.victim.asking import predict
+from basar_jax.victim.model import host_victim
 from basar_kinematics import Manifold, Skeleton, bind, fit_manifold
 
 __all__ = [

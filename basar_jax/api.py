@@ -9,19 +9,19 @@ import numpy as np
 from jax.extend.core import get_opaque_trace_state
 from jaxtyping import ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from basar_jax import alone, loops
-from basar_jax.answers import VictimError
+from basar_jax.arguments import checked_search
 from basar_jax.attacks import DEFAULT_ATTACK, Attack
-from basar_jax.chunks import Chunk
-from basar_jax.cropping import cropped
-from basar_jax.driver import Batch, Search, Shared
-from basar_jax.inputs import pose
-from basar_jax.memory import chunk_for, make_room_for_code, memory_of
-from basar_jax.referee import Status
-from basar_jax.result import Result, for_budget
-from basar_jax.rules import DEFAULT_QUERIES, DEFAULT_VOTES
-from basar_jax.stepwise import run_stepwise
-from basar_jax.victim import Victim
+from basar_jax.referee.ledger import Status
+from basar_jax.referee.rules import DEFAULT_QUERIES, DEFAULT_VOTES
+from basar_jax.runtime import alone, loops
+from basar_jax.runtime.cropping import cropped
+from basar_jax.runtime.driver import Batch, Search, Shared
+from basar_jax.runtime.memory import chunk_for, make_room_for_code, memory_of
+from basar_jax.runtime.result import Result, for_budget
+from basar_jax.runtime.stepwise import run_stepwise
+from basar_jax.victim.answers import BatchError
+from basar_jax.victim.chunks import Chunk
+from basar_jax.victim.model import Function, Victim
 from basar_kinematics import Manifold
 from basar_kinematics.platforms import device_of, on_cpu, tracing_for
 
@@ -30,7 +30,7 @@ with jax.core.eval_context():
 
 
 def attack(
-    victim: Victim,
+    victim: Function,
     motions: Float[ArrayLike, "clips frames joints channels"],
     labels: Int[ArrayLike, "clips"],
     *,
@@ -72,14 +72,14 @@ def attack(
         initial: A motion to try first for each clip, such as an earlier result. If it is valid
             and fools the victim, the result is no further away.
         reject: A class with which the victim declines to answer, as it does with the label -1.
-        classes: How many classes the data has, if the victim has more. Those decline too.
+        classes: With a class from this number on it declines too. By default, every class counts.
         fps: Frames a second, for planted joints and the perceptual distance. By default, 30.
         up: The direction away from the floor, for the same. By default, found from `starts`.
         votes: Against a random victim, a result needs the evidence of this many agreeing draws.
         chunk: Rows per call of the victim. By default, what suits the device and its memory.
     """
-    tested = not getattr(victim, "row_wise", False)
-    shared, batch = pose(
+    victim = Victim.of(victim)
+    shared, batch = checked_search(
         victim,
         motions,
         labels,
@@ -98,18 +98,17 @@ def attack(
         fps=fps,
         up=up,
         votes=votes,
-        kept_back=tested * alone.KEPT_BACK,
     )
     if get_opaque_trace_state() == _UNTRACED:  # Python can then use all cores, and skip padding
         return _driven(shared, victim, batch, queries, chunk, (), lambda s: s, lambda s: None)
     chunk = chunk or chunk_for(victim, batch.motions.shape[1:], shared.method.needs, memory_of())
     result = for_budget(loops.run_compiled(shared, victim, chunk, batch), queries)
     # Nothing can be raised under `jit`, so only the status tells of a victim that fails this test.
-    return alone.tested(victim, batch, queries, result, False) if tested else result
+    return alone.tested(victim, batch, queries, result, traced=True)
 
 
 def run(
-    victim: Victim,
+    victim: Function,
     motions: Float[ArrayLike, "clips frames joints channels"],
     labels: Int[ArrayLike, "clips"],
     *,
@@ -133,10 +132,8 @@ def run(
         spent: The queries that finding `initial` took. They count towards `queries`.
         unsteady: Whether the victim is already known to be random.
     """
-    tested = not getattr(victim, "row_wise", False)
-    shared, batch = pose(
-        victim, motions, labels, queries=queries, kept_back=tested * alone.KEPT_BACK, **options
-    )
+    victim = Victim.of(victim)
+    shared, batch = checked_search(victim, motions, labels, queries=queries, **options)
     clips = batch.active.shape
     batch = batch._replace(
         active=jnp.asarray(np.broadcast_to(active, clips)),
@@ -159,7 +156,7 @@ def _driven(
     make_room_for_code()
     device = devices[0] if len(devices) else device_of(batch.motions)
     with tracing_for(device):
-        if device is None and getattr(victim, "borrow", None) and not on_cpu():
+        if device is None and victim.borrow and not on_cpu():
             # Its gradients come back committed to a device. Unless the search is too, from the
             # start, every stage compiles again.
             device = batch.motions.device
@@ -169,8 +166,7 @@ def _driven(
         shared, shown, smaller, restore = cropped(shared, victim, batch)
         result = run_stepwise(shared, shown, rows, smaller, devices, resume, watch)
         result = for_budget(restore(result), queries)
-        if not getattr(victim, "row_wise", False):
-            result = alone.tested(victim, batch, queries, result, True)
+        result = alone.tested(victim, batch, queries, result, traced=False)
     if np.any(np.asarray(result.status) == Status.BATCH_DEPENDENT):
-        raise VictimError(alone.CAUSE)
+        raise BatchError(alone.CAUSE)
     return result

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import ArrayLike, Bool, Float, Int
 
 from basar_jax.perturbation import Motions, perturb
-from basar_jax.victim import Victim
+from basar_jax.victim.model import Function
 from basar_kinematics import Manifold
 from basar_kinematics.masks import mask_for
 
@@ -42,7 +42,7 @@ class Defence:
 
     def mix(
         self,
-        victim: Victim,
+        victim: Function,
         motions: Float[ArrayLike, "clips frames joints channels"],
         labels: Int[ArrayLike, "clips"],
         *,

@@ -15,7 +15,7 @@ class Goal(NamedTuple):
 
     Attributes:
         target: The class wanted, or `UNTARGETED` for any other.
-        classes: How many classes the data has. With one past these, the victim declines.
+        classes: With a class from this number on, the victim declines. By default there is none.
         reject: A class with which the victim declines, too.
     """
 
@@ -26,9 +26,12 @@ class Goal(NamedTuple):
 
     def met(self, answer: Any) -> Bool[Array, "..."]:
         """The one test of success. To decline is not to be fooled."""
-        named = (answer >= 0) & (answer < self.classes) & (answer != self.reject)
         wanted = (self.target == UNTARGETED) | (answer == self.target)
-        return named & wanted & (answer != self.label)
+        return wanted & (answer >= 0) & (answer != self.label) & ~self.declined(answer)
+
+    def declined(self, answer: Any) -> Bool[Array, "..."]:
+        refusal = (answer == DECLINED) | (answer >= self.classes) | (answer == self.reject)
+        return refusal & (answer != self.label)
 
     def met_by_each(self, answers: Any) -> Bool[Array, "*clips answers"]:
         columns = jax.tree.map(lambda a: a if isinstance(a, int) else a[..., None], self)

@@ -14,17 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from basar_jax import inputs
-from basar_jax.answers import BEST_RIVAL, Access
+from basar_jax import arguments
 from basar_jax.attacks import WhiteBox
+from basar_jax.attacks.base import finite
 from basar_jax.attacks.curvature import linearised
-from basar_jax.attacks.descent import SOLVERS
 from basar_jax.attacks.space import Point, Space, make_space, ratio
+from basar_jax.attacks.whitebox.descent import SOLVERS
 from basar_jax.batching import map_clips
 from basar_jax.goal import Goal
 from basar_jax.problem import Problem, Starts
 from basar_jax.threat import Motion, Threat
-from basar_jax.victim import Query, Victim, ask, check_access
+from basar_jax.victim.answers import BEST_RIVAL, Access
+from basar_jax.victim.asking import Query, ask, check_access
+from basar_jax.victim.model import Function, Victim
 from basar_kinematics import Manifold, bind, moves, on_manifold
 from basar_kinematics.floor import planted_joints
 from basar_kinematics.platforms import device_of, tracing_for
@@ -38,7 +40,7 @@ RETREATS = np.array([0.999, 0.97, 0.5], "f4")  # shares to try, until one is val
 
 
 def perturb(
-    victim: Victim,
+    victim: Function,
     motions: Float[ArrayLike, "clips frames joints channels"],
     labels: Int[ArrayLike, "clips"],
     *,
@@ -64,19 +66,20 @@ def perturb(
         steps: Each is one forward and one backward pass of the victim.
         project: Whether the motions stay on the manifold. If not, positions are free.
     """
-    inputs.check_distance(WhiteBox, distance)
+    arguments.check_distance(WhiteBox, distance)
+    victim = Victim.of(victim)
     check_access(victim, Access.GRADIENTS)
     if steps < 1:
         raise ValueError(f"steps must be 1 or more, not {steps}")
     if not isinstance(radius, jax.core.Tracer) and not np.all(np.asarray(radius) >= 0):
         raise ValueError(f"a radius must be 0 or more, not {radius}")
-    clips = inputs.checked_clips("motions", manifold, motions, labels, mask)
+    clips = arguments.checked_clips("motions", manifold, motions, labels, mask)
     if distance != "perceptual":
         up = np.zeros(3)  # no other distance needs the floor
-    threat = inputs.threat_of(manifold, motions, distance, project, None, fps, up)
+    threat = arguments.threat_of(manifold, motions, distance, project, None, fps, up)
     radii = jnp.broadcast_to(jnp.asarray(radius, jnp.float32), clips.labels.shape)
     with tracing_for(device_of(motions)):
-        goal = inputs.goal_of(clips.labels, target)
+        goal = arguments.goal_of(clips.labels, target)
         return _perturb(victim, clips, goal, manifold, threat, radii, steps)
 
 
@@ -112,7 +115,7 @@ def _perturb(
 
 def _ascend(space: Space, motion: Motion, gradient: Motion, stride: Array, radius: Array) -> Motion:
     body, distance = space.body, space.problem.threat.distance
-    gradient = jnp.nan_to_num(gradient, posinf=0, neginf=0) * body.mask
+    gradient = finite(gradient) * body.mask
     # Only its direction counts, and its square might underflow.
     gradient = to_vectors(ratio(gradient, jnp.abs(gradient).max()), body.layout.dims)
     point = space.encode(motion)  # so that it never runs past a limit
@@ -138,6 +141,5 @@ def _admissible(space: Space, motion: Motion, radius: Float[Array, ""]) -> Motio
         valid = on_manifold(body, scaled) if space.project else True
         return jnp.where(valid & (problem.distance(scaled) <= radius), scaled, kept), None
 
-    return jax.lax.scan(attempt, body.original, jnp.asarray(RETREATS), reverse=True)[0].astype(
-        jnp.float32
-    )
+    kept, _ = jax.lax.scan(attempt, body.original, jnp.asarray(RETREATS), reverse=True)
+    return kept.astype(jnp.float32)

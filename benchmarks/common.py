@@ -15,8 +15,8 @@ import jax
 import numpy as np
 
 import basar_jax
-from basar_experiments.running.selection import draws
-from basar_experiments.running.stopwatch import Stopwatch
+from basar_experiments.runs.selection import draws
+from basar_experiments.runs.stopwatch import Stopwatch
 from basar_kinematics import read_limits
 
 EASY = {"hdm05_gcn": "hdm05.npz", "utd_tcn": "utd.npz"}

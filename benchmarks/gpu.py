@@ -17,7 +17,7 @@ import torch
 
 import basar_jax
 from basar_experiments.data.synthetic import make_dataset
-from basar_experiments.running.stopwatch import Stopwatch
+from basar_experiments.runs.stopwatch import Stopwatch
 from basar_kinematics.platforms import tracing_for
 from basar_kinematics.skeletons import NTU, for_people
 from basar_victims import Config, Recogniser, torch_victim

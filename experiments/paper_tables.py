@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from basar_experiments.report.runs import Run, find_runs
-from basar_experiments.report.statistics import estimate
-from basar_experiments.running.summary import show
+from basar_experiments.analysis.estimates import estimate
+from basar_experiments.report.runs import find_runs
+from basar_experiments.runs.finished import Run
+from basar_experiments.runs.summary import show
 
 VICTIMS = {"stgcn": "ST-GCN", "msg3d": "MS-G3D", "sgn": "SGN"}
 GOALS = {"untargeted": "untargeted", "random targets": "targeted"}

@@ -20,9 +20,10 @@ import pytest
 
 import toy
 from basar_experiments import cli
-from basar_jax.memory import make_room_for_code
+from basar_jax.runtime.memory import make_room_for_code
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
 
 
 def lacking(what):

@@ -12,9 +12,8 @@ import pytest
 
 from basar_experiments.data import read_dataset
 from basar_victims import Inputs, load_victim
-from conftest import needs
+from conftest import ROOT, needs
 
-ROOT = Path(__file__).resolve().parents[1]
 pytestmark = pytest.mark.slow
 
 

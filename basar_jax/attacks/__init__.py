@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from basar_jax.attacks.arc import Arc, Step
+from basar_jax.attacks.arc.probes import LearntProbes, Probes, WhiteProbes
+from basar_jax.attacks.arc.scores import Scores
+from basar_jax.attacks.arc.search import Arc, Step
 from basar_jax.attacks.base import Attack, Reply, Start, setting
-from basar_jax.attacks.boundary import Boundary
-from basar_jax.attacks.cgba import CGBA
-from basar_jax.attacks.gmw import GMW
-from basar_jax.attacks.hopskipjump import HopSkipJump
-from basar_jax.attacks.mts import MTS, train_mts
-from basar_jax.attacks.probes import LearntProbes, Probes, WhiteProbes
-from basar_jax.attacks.scores import Scores
-from basar_jax.attacks.smart import Smart
-from basar_jax.attacks.whitebox import WhiteBox
+from basar_jax.attacks.paper.gmw import GMW
+from basar_jax.attacks.rivals.boundary import Boundary
+from basar_jax.attacks.rivals.cgba import CGBA
+from basar_jax.attacks.rivals.hopskipjump import HopSkipJump
+from basar_jax.attacks.rivals.mts import MTS, train_mts
+from basar_jax.attacks.rivals.smart import Smart
+from basar_jax.attacks.whitebox.search import WhiteBox
 
 ATTACKS: dict[str, Any] = {
     "arc": Arc,

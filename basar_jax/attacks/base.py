@@ -1,17 +1,16 @@
 """The contract between an attack and the driver."""
 
 import abc
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from basar_jax.answers import BEST_RIVAL, Access
+from basar_jax.attacks.start_stage import StartRule
 from basar_jax.problem import Problem, Starts
-from basar_jax.start_stage import StartRule
 from basar_jax.threat import Motion
+from basar_jax.victim.answers import BEST_RIVAL, Access
 
 Setup = TypeVar("Setup")
 State = TypeVar("State")
@@ -60,7 +59,8 @@ class Attack(eqx.Module, Generic[Setup, State]):
 
     The driver runs `prepare`, finds a start, and runs `init`. It then repeats `ask` and `tell`
     until the attack has `finished` or the budget is spent. It counts the queries, keeps the best
-    motion and confirms it. Only `init`, `ask` and `tell` must be written.
+    motion and confirms it. Only `init`, `ask` and `tell` must be written. It may also be
+    `Refreshing` or `Pooling`, by having their methods.
     """
 
     project: bool = setting(True, "Keep results on the manifold.")
@@ -73,31 +73,15 @@ class Attack(eqx.Module, Generic[Setup, State]):
     """The distances that it can minimise."""
     start_rule: ClassVar[StartRule] = StartRule(candidates=8, precision=1 / 16)
     pool_every: ClassVar[int] = 0
-    """The queries between two pooling stages, or 0 for none; see `lesson` and `learn`."""
+    """The queries between two pooling stages, or 0 for none; see `Pooling`."""
     can_wait: ClassVar[bool] = False
     """Whether `refresh` is rare and ends `stale`. A GPU then runs it only once in a few steps."""
     crops: ClassVar[bool] = False
     """Whether it may be given the clips without the padding that all of them have."""
-    transfers: ClassVar[bool] = False
-    """Whether `prepare` makes the motion on a stand-in for the victim. See `Transfer`."""
-    needs_target: ClassVar[bool] = False
-    distils: ClassVar[bool] = False
-    """Whether `build` is given examples that the victim has labelled, at one query each."""
 
     def __check_init__(self) -> None:
         if self.start not in ("nearest", "random"):
             raise ValueError(f"start must be 'nearest' or 'random', not {self.start!r}")
-
-    @classmethod
-    def build(
-        cls,
-        settings: dict[str, Any],
-        examples: Callable[[], Starts],
-        targets: Sequence[int],
-        key: PRNGKeyArray,
-    ) -> Self:
-        """The attack for a run of the commands, outside `jit`. `settings` are its flags."""
-        return cls(**settings)
 
     def prepare(self, problem: Problem, starts: Starts) -> Setup:
         """Whatever stays the same throughout the search. By default, the problem itself."""
@@ -118,14 +102,6 @@ class Attack(eqx.Module, Generic[Setup, State]):
     def finished(self, state: State) -> Bool[Array, ""]:
         return jnp.array(False)
 
-    def stale(self, state: State) -> Bool[Array, ""]:
-        """Whether `refresh` is due before the next `ask`."""
-        return jnp.array(False)
-
-    def refresh(self, setup: Setup, state: State, starts: Starts) -> State:
-        """Costly work that is seldom due. On a CPU, only the clips that are `stale` pay for it."""
-        return state
-
     def offers(self, state: State) -> Bool[Array, ""]:
         """Whether the next motion could be the result, and so is worth testing for validity."""
         return jnp.array(True)
@@ -134,22 +110,39 @@ class Attack(eqx.Module, Generic[Setup, State]):
         """The class whose margin the next reply is to have."""
         return jnp.int32(BEST_RIVAL)
 
-    def lesson(self, setup: Setup, state: State) -> Any:
-        """What this clip tells the others at a pooling stage."""
-        return ()
+    def findings(self, setup: Setup, state: State) -> dict[str, Array]:
+        """What the search has learnt of the victim, to be stored with the clip's result."""
+        return {}
+
+
+@runtime_checkable
+class Refreshing(Protocol):
+    """An attack with costly work that is seldom due. On a CPU, only `stale` clips pay for it."""
+
+    def stale(self, state: Any) -> Bool[Array, ""]:
+        """Whether `refresh` is due before the next `ask`."""
+
+    def refresh(self, setup: Any, state: Any, starts: Starts) -> Any: ...
+
+
+class Pooling(Protocol):
+    """An attack whose clips tell each other what they have learnt, every `pool_every` queries."""
+
+    def lesson(self, setup: Any, state: Any) -> Any:
+        """What this clip tells the others."""
 
     def learn(
-        self, setup: Setup, state: State, own: Any, lessons: Any, begun: Bool[Array, "clips"]
-    ) -> State:
+        self, setup: Any, state: Any, own: Any, lessons: Any, begun: Bool[Array, "clips"]
+    ) -> Any:
         """The state after its `own` lesson and all clips'. Only those that have `begun` count.
 
         It should leave the next motion as it is: against a random victim, that may be under vote.
         """
-        return state
 
-    def findings(self, setup: Setup, state: State) -> dict[str, Array]:
-        """What the search has learnt of the victim, to be stored with the clip's result."""
-        return {}
+
+def finite(gradient: Motion) -> Motion:
+    """Zero in place of NaN and infinities, and nothing so large that its square overflows."""
+    return jnp.clip(jnp.nan_to_num(gradient, posinf=0, neginf=0), -1e15, 1e15)
 
 
 def norm(x: Float[Array, "..."]) -> Float[Array, ""]:

@@ -14,7 +14,7 @@ from jax.scipy.fft import dct, idct
 from jaxtyping import Array, Float
 
 from basar_jax.attacks.space import Point, Space, inner, ratio
-from basar_kinematics.platforms import iterate
+from basar_kinematics.solver import conjugate_gradients
 from basar_kinematics.vectors import mix
 
 Linear = Callable[[Point], Point]
@@ -42,18 +42,8 @@ class Local(NamedTuple):
 
     def solve(self, force: Point, iterations: int, precondition: Linear | None = None) -> Point:
         """curvature⁻¹·force by conjugate gradients, within the range of `precondition`."""
-
-        def improve(_: Array, carry: tuple[Point, Point, Point, Array]) -> tuple:
-            answer, residual, direction, before = carry
-            guess = (precondition or self.inverse)(residual)
-            now = inner(residual, guess)
-            direction = guess + ratio(now, before) * direction
-            response = self.curvature(direction)
-            length = ratio(now, inner(direction, response))
-            return answer + length * direction, residual - length * response, direction, now
-
-        zero = jnp.zeros_like(force)
-        return iterate(iterations, improve, (zero, force, zero, zero.sum()))[0]
+        inverse = precondition or self.inverse
+        return conjugate_gradients(self.curvature, force, inverse, inner, iterations)
 
 
 def linearised(space: Space, point: Point, power: Float[Array, ""]) -> Local:

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from basar_jax.problem import Problem
 from basar_jax.threat import Motion
 from basar_kinematics import Body, moves
-from basar_kinematics.platforms import iterate
+from basar_kinematics.solver import conjugate_gradients
 from basar_kinematics.vectors import dot, mix, to_vectors, turn
 
 Point = Float[Array, "3 joints frames"]
@@ -84,22 +84,20 @@ class Space(eqx.Module):
         """
         if not self.project:
             return self.tangent(vectors)
-        along, scale = (
-            self.body.angles.directions * self.body.turns,
-            jnp.sum(self.inverse * np.eye(len(self.inverse)), 1, keepdims=True),
+        along = self.body.angles.directions * self.body.turns
+        diagonal = jnp.sum(self.inverse * np.eye(len(self.inverse)), 1, keepdims=True)
+
+        def response(multipliers: Float[Array, "joints frames"]) -> Point:
+            return mix(self.inverse, along * multipliers)
+
+        multipliers = conjugate_gradients(
+            lambda multipliers: dot(along, response(multipliers)),
+            dot(along, vectors),
+            lambda stretch: stretch / diagonal,
+            lambda a, b: jnp.sum(a * b, 0),
+            ITERATIONS,
         )
-
-        def improve(_: Array, carry: tuple[Array, Array, Array]) -> tuple:
-            vectors, direction, before = carry
-            stretch = dot(along, vectors)
-            now = jnp.sum(stretch**2 / scale, 0)
-            direction = stretch / scale + ratio(now, before) * direction
-            response = mix(self.inverse, along * direction)
-            length = ratio(now, jnp.sum(direction * dot(along, response), 0))
-            return vectors - length * response, direction, now
-
-        first = vectors, jnp.zeros_like(vectors[0]), jnp.zeros_like(vectors[0, 0])
-        return self.tangent(iterate(ITERATIONS, improve, first)[0])
+        return self.tangent(vectors - response(multipliers))
 
     def apply_metric(self, point: Point) -> Point:
         """The metric times a point, so that `inner(a, apply_metric(b))` is their inner product."""

@@ -1,15 +1,16 @@
 """What the transfer attacks share: make one motion on a stand-in, and put it to the victim."""
 
 import abc
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from basar_jax.attacks.base import Attack, Reply, Start
+from basar_jax.attacks.start_stage import StartRule
 from basar_jax.problem import Problem, Starts
-from basar_jax.start_stage import StartRule
 from basar_jax.threat import Motion
 
 Asked = Bool[Array, ""]
@@ -21,12 +22,25 @@ class Crafted(NamedTuple):
 
 
 class Transfer(Attack[Crafted, Asked]):
-    """An attack whose whole search is `prepare`. Its positions are free."""
+    """An attack whose whole search is `prepare`, on a stand-in. Its positions are free."""
 
     project: bool = eqx.field(default=False, init=False)
     start: str = eqx.field(default="random", init=False)
     start_rule: ClassVar[StartRule] = StartRule(candidates=0, precision=1)
-    transfers: ClassVar[bool] = True
+    needs_target: ClassVar[bool] = False
+    distils: ClassVar[bool] = False
+    """Whether `build` is given examples that the victim has labelled, at one query each."""
+
+    @classmethod
+    def build(
+        cls,
+        settings: dict[str, Any],
+        examples: Callable[[], Starts],
+        targets: Sequence[int],
+        key: PRNGKeyArray,
+    ) -> Self:
+        """The attack for a run of the commands, outside `jit`. `settings` are its flags."""
+        return cls(**settings)
 
     @abc.abstractmethod
     def prepare(self, problem: Problem, starts: Starts) -> Crafted: ...

@@ -6,9 +6,9 @@ from typing import Any
 # Imported when first used, so that `basar --help` does not wait for JAX.
 _HOMES = {
     "Dataset": "data",
-    "assess": "assessing.in_memory",
+    "assess": "protocol.in_memory",
     "defend": "defending",
-    "measure": "running.in_memory",
+    "measure": "runs.in_memory",
 }
 __all__ = list(_HOMES)
 

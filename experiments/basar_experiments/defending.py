@@ -8,8 +8,9 @@ import numpy as np
 
 from basar_experiments.data import Dataset
 from basar_experiments.data.dataset import body_sizes
-from basar_experiments.running import selection
-from basar_experiments.running.experiment import fitted_limits, inputs_for
+from basar_experiments.runs import selection
+from basar_experiments.runs.experiment import fitted_limits
+from basar_experiments.runs.subject import inputs_for
 from basar_jax.defence import BODY_SHARE, Defence
 from basar_kinematics.masks import mask_for
 from basar_victims import as_victim
@@ -56,6 +57,6 @@ def defend(
             progress=np.float32(progress),
             mask=mask_for(data.skeleton, motions, None, data.channels),
         )
-        return x.new_tensor(np.array(axes.arrange(mixed)))
+        return x.new_tensor(np.array(axes.convert(mixed)))
 
     return perturbed

@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float
 from basar_kinematics.platforms import iterate
 from basar_kinematics.pose import Pose, inverse_kinematics, split_bones
 from basar_kinematics.rig import Layout, Rig
+from basar_kinematics.solver import conjugate_gradients
 from basar_kinematics.vectors import dot, mix, reject, to_vectors, unit
 
 Vectors = Float[Array, "3 joints frames"]
@@ -56,9 +57,6 @@ def nearest_directions(
     def inner(a: Array, b: Array) -> Float[Array, "frames"]:
         return dot(a, b).sum(0)
 
-    def ratio(a: Array, b: Array) -> Array:
-        return jnp.where(b > 1e-18, a / jnp.where(b > 1e-18, b, 1.0), 0.0)
-
     def gauss_newton(_: Array, directions: Vectors) -> Vectors:
         def across(v: Vectors) -> Vectors:
             return reject(v, directions) * turns
@@ -67,18 +65,14 @@ def nearest_directions(
         # A bone under tension resists turning. Without this damping, short bones overshoot.
         damping = jnp.maximum(dot(pull, directions), 0) / safe_lengths
 
-        def conjugate_gradient(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-            step, residual, search, last = state
-            scaled = across(mix(inverse, residual))
-            size = inner(residual, scaled)
-            search = scaled + ratio(size, last) * search
-            pushed = across(mix(gram, search)) + damping * search
-            reach = ratio(size, inner(search, pushed))
-            return step + reach * search, residual - reach * pushed, search, size
-
-        zero = jnp.zeros_like(pull)
-        start: tuple[Array, ...] = (zero, across(pull), zero, zero[0, 0])
-        step, *_rest = iterate(INNER_STEPS, conjugate_gradient, start)
+        step = conjugate_gradients(
+            lambda turn: across(mix(gram, turn)) + damping * turn,
+            across(pull),
+            lambda residual: across(mix(inverse, residual)),
+            inner,
+            INNER_STEPS,
+            tiny=1e-18,  # a smaller divisor would overflow in the gradient
+        )
         return unit(directions + step / safe_lengths)
 
     return iterate(steps, gauss_newton, directions)

@@ -1,11 +1,43 @@
-"""The box-constrained problem of Eq. 6, by accelerated projected gradient."""
+"""Solvers with a fixed number of steps: for linear systems, and for Eq. 6."""
 
 import math
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from basar_kinematics.platforms import iterate
+
+
+def conjugate_gradients(
+    apply: Callable[[Array], Array],
+    force: Array,
+    precondition: Callable[[Array], Array],
+    inner: Callable[[Array, Array], Array],
+    iterations: int,
+    tiny: float = 1e-30,
+) -> Array:
+    """x with apply(x) ≈ force, within the range of `precondition`.
+
+    Unlike `jax.scipy.sparse.linalg.cg` it has no open loop, and with an `inner` product for each
+    frame it solves all frames' systems at once. A product under `tiny` counts as zero.
+    """
+
+    def ratio(a: Array, b: Array) -> Array:
+        return jnp.where(b > tiny, a / jnp.where(b > tiny, b, 1.0), 0.0)
+
+    def improve(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+        answer, residual, direction, before = state
+        guess = precondition(residual)
+        now = inner(residual, guess)
+        direction = guess + ratio(now, before) * direction
+        response = apply(direction)
+        length = ratio(now, inner(direction, response))
+        return answer + length * direction, residual - length * response, direction, now
+
+    zero = jnp.zeros_like(force)
+    first: tuple[Array, ...] = zero, force, zero, inner(zero, zero)
+    return iterate(iterations, improve, first)[0]
 
 
 def solve_angles(

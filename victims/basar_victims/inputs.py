@@ -1,11 +1,14 @@
 """What every kind of victim is loaded from, and what it is loaded as."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
+
+from basar_jax.victim.model import Victim
 from basar_kinematics import Skeleton
 from basar_kinematics.skeletons import for_people
 from basar_victims.layout import OWN, InputLayout
@@ -40,21 +43,22 @@ class Inputs:
 
     @property
     def input_layout(self) -> InputLayout:
-        return InputLayout(self.layout, one_person(self.skeleton)[1] if "M" in self.layout else 1)
+        people = one_person(self.skeleton)[1] if "M" in self.layout.upper() else 1
+        return InputLayout(self.layout, people)
 
 
 class Loaded(NamedTuple):
-    """A function of `(clips, frames, joints, channels)`, and the files that it came from.
+    """A victim, and what it was made from.
 
     Attributes:
-        traceable: Whether it can be compiled into the loop. If not, `function` is an `OnHost`.
         classes: The names of its classes, if it knows them.
+        weights: Gives those of its weights that can be seen, where `files` may not hold them.
     """
 
-    function: Callable[[Any], Any]
-    traceable: bool
-    files: tuple[Path, ...]
+    function: Victim
+    files: tuple[Path, ...] = ()
     classes: tuple[str, ...] | None = None
+    weights: Callable[[], Iterable[np.ndarray]] = tuple
 
 
 def one_person(skeleton: Skeleton) -> tuple[tuple[int, ...], int]:

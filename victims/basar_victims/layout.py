@@ -2,17 +2,29 @@
 
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace
 
-from basar_victims.adapters.host import OnHost, Pullback, behind
+from basar_jax.victim.model import Victim
 
 MEANING = {"N": "clips", "T": "frames", "M": "people", "V": "joints", "C": "channels"}
 OWN = "NTVC"
+
+
+def axes_of(layout: str) -> list[str]:
+    """The letters that each axis holds: `N1T(VC)` gives N, none, T and VC."""
+    axes = [axis.strip("()1") for axis in re.findall(r"\(\w+\)|\w", layout.upper())]
+    letters = "".join(axes)
+    well_formed = re.fullmatch(r"([NTMVC1]|\([NTMVC]+\))+", layout.upper())
+    if not (well_formed and len(set(letters)) == len(letters) and set("TVC") <= set(letters)):
+        raise ValueError(
+            f"the layout {layout!r} must name T frames, V joints, C channels, and perhaps N clips "
+            "and M people, once each, as in NTVC, NCTVM, NT(MVC) or N1MTVC"
+        )
+    return axes
 
 
 @dataclass(frozen=True)
@@ -27,43 +39,38 @@ class InputLayout:
     people: int
 
     def __post_init__(self) -> None:
-        letters = sorted("".join(self.axes).replace("1", ""))
-        well_formed = re.fullmatch(r"N([A-Z1]|\([A-Z]+\))+", self.text)
-        if not well_formed or letters not in (sorted(OWN), sorted(MEANING)):
-            raise ValueError(
-                f"the layout {self.text!r} must begin with N and name C, T, V and optionally M "
-                "once each, as in NCTVM, NT(MVC) or N1MTVC"
-            )
+        if self.axes[0] != "N":
+            raise ValueError(f"a model's layout must begin with N, as in NCTVM, not {self.text!r}")
 
     @property
     def axes(self) -> list[str]:
-        return [axis.strip("()") for axis in re.findall(r"\(\w+\)|\w", self.text)]
+        return axes_of(self.text)
 
     @property
     def _order(self) -> list[int]:
         """Where each of this layout's letters stands in NTMVC."""
-        letters = "".join(self.axes).replace("1", "") + ("" if "M" in self.text else "M")
+        letters = "".join(self.axes) + ("" if "M" in self.text.upper() else "M")
         return ["NTMVC".index(letter) for letter in letters]
 
     def _sizes(self, shape: tuple[int, ...]) -> dict[str, int]:
         clips, frames, joints, channels = shape
-        people = self.people if "M" in self.text else 1
+        people = self.people if "M" in self.text.upper() else 1
         if people < 1 or joints % people:
             raise ValueError(f"{joints} joints cannot be shared among {people} people")
         return {"N": clips, "T": frames, "M": people, "V": joints // people, "C": channels}
 
     def shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        sizes = self._sizes(shape) | {"1": 1}
+        sizes = self._sizes(shape)
         return tuple(math.prod(sizes[letter] for letter in axis) for axis in self.axes)
 
-    def arrange(self, motions: Any) -> Any:
+    def convert(self, motions: Any) -> Any:
         """An array of any library `(clips, frames, joints, channels)` in this layout."""
         split = motions.reshape(*self._sizes(motions.shape).values())
         ordered = array_namespace(motions).permute_dims(split, tuple(self._order))
         return ordered.reshape(self.shape(motions.shape))
 
     def restore(self, arranged: Any, shape: tuple[int, ...]) -> Any:
-        """The inverse of `arrange`, for any number of clips of the same size as `shape`."""
+        """The inverse of `convert`, for any number of clips of the same size as `shape`."""
         shape = (len(arranged), *shape[1:])
         if arranged.shape != self.shape(shape):
             raise ValueError(
@@ -75,17 +82,12 @@ class InputLayout:
         back = tuple(np.argsort(self._order).tolist())
         return array_namespace(arranged).permute_dims(split, back).reshape(shape)
 
-    def feed_traced(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """A JAX function that takes this layout, as one that takes motions."""
-        return function if self.text == OWN else lambda motions: function(self.arrange(motions))
+    def back(self, motions: Any, gradient: Any) -> Any:
+        return self.restore(gradient, motions.shape)
 
-    def feed(self, victim: OnHost) -> OnHost:
-        """The same for a victim outside JAX, whose gradients must be carried back by hand."""
-
-        def step(motions: np.ndarray) -> tuple[np.ndarray, Pullback]:
-            return self.arrange(motions), lambda gradient: self.restore(gradient, motions.shape)
-
-        return victim if self.text == OWN else behind(step, victim)
+    def feed(self, victim: Victim) -> Victim:
+        """A victim that takes this layout, as one that takes motions."""
+        return victim if self.text == OWN else victim.behind(self)
 
     def check(self, declared: tuple[Any, ...], shape: tuple[int, ...]) -> None:
         """Refuse data of `shape` if the model declares other sizes. Free sizes are not `int`."""
@@ -97,7 +99,7 @@ class InputLayout:
             )
         for axis, wanted, found in list(zip(self.axes, declared, given, strict=True))[1:]:
             if isinstance(wanted, int) and wanted != found:
-                what = " × ".join(MEANING.get(letter, "along an added axis") for letter in axis)
+                what = " × ".join(MEANING[letter] for letter in axis) or "along an added axis"
                 raise ValueError(
                     f"the model takes {wanted} {what}, but the data has {found} (the model's input "
                     f"is {tuple(declared)}; the data as {self.text} is {given})"

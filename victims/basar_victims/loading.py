@@ -9,7 +9,7 @@ from basar_victims.adapters.exported import load_export
 from basar_victims.adapters.onnx_model import load_onnx
 from basar_victims.adapters.process import load_process
 from basar_victims.inputs import Inputs, Loaded, one_person
-from basar_victims.repeats import with_repeats
+from basar_victims.repeats import Repeats
 
 
 class Kind(NamedTuple):
@@ -67,4 +67,4 @@ def _repeating(loaded: Loaded, inputs: Inputs, never: tuple[str, ...] = ()) -> L
     if not (repeats := tuple(name for name in inputs.repeats if name not in never)):
         return loaded
     joints = len(one_person(inputs.skeleton)[0])
-    return loaded._replace(function=with_repeats(loaded.function, repeats, joints))
+    return loaded._replace(function=loaded.function.behind(Repeats(repeats, joints)))

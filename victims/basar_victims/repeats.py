@@ -4,16 +4,14 @@ CTR-GCN's NTU-120 script stores a lone actor in both slots ("people"). MS-G3D's 
 body to fill the clip ("frames"). The data sets hold zeros in place of those copies.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import numpy as np
 from array_api_compat import array_namespace, device, is_torch_array
 from jaxtyping import Array, Float
 
-from basar_victims.adapters.host import OnHost, Pullback, behind
+from basar_jax.victim.model import Function, Victim
 
 REPEATS = ("people", "frames")
 
@@ -42,45 +40,28 @@ def _sources(motions: Motions, repeats: tuple[str, ...], joints: int) -> tuple[A
     return clip, frame, person * joints + joint
 
 
-class Repeated(eqx.Module):
-    """A traceable victim that is shown the copies."""
+class Repeats(NamedTuple):
+    """The conversion that fills in the copies."""
 
-    victim: Callable[[Any], Any]
-    repeats: tuple[str, ...] = eqx.field(static=True)
-    joints: int = eqx.field(static=True)
+    kinds: tuple[str, ...]
+    joints: int
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("cpu_chunk", "row_wise"):  # what the engine asks of a victim
-            return getattr(self.victim, name)
-        raise AttributeError(name)
+    def convert(self, motions: Motions) -> Any:
+        return repeat(motions, *self)
 
-    def __call__(self, motions: Motions) -> Any:
-        return self.victim(repeat(motions, self.repeats, self.joints))
+    def back(self, motions: Motions, gradient: Any) -> Any:
+        """A value's gradient is the sum over its copies."""
+        sources = _sources(motions, *self)
+        if is_torch_array(gradient):
+            total: Any = gradient.new_zeros(gradient.shape)
+            return total.index_put_(sources, gradient, accumulate=True)
+        total = np.zeros_like(gradient)
+        np.add.at(total, sources, gradient)
+        return total
 
 
-def with_repeats(
-    victim: Callable[[Any], Any], repeats: tuple[str, ...], joints: int
-) -> Callable[[Any], Any]:
+def with_repeats(victim: Function, repeats: tuple[str, ...], joints: int) -> Function:
     """Any victim, with the copies filled in on the way to it."""
     if unknown := [name for name in repeats if name not in REPEATS]:
         raise ValueError(f"repeats are of {' or '.join(REPEATS)}, not {unknown[0]!r}")
-    if not repeats:
-        return victim
-    if not isinstance(victim, OnHost):
-        return Repeated(victim, tuple(repeats), joints)
-
-    def step(motions: np.ndarray) -> tuple[np.ndarray, Pullback]:
-        sources = _sources(motions, repeats, joints)
-
-        def back(gradient: Any) -> Any:
-            """A value's gradient is the sum over its copies."""
-            if is_torch_array(gradient):
-                total: Any = gradient.new_zeros(gradient.shape)
-                return total.index_put_(sources, gradient, accumulate=True)
-            total = np.zeros_like(gradient)
-            np.add.at(total, sources, gradient)
-            return total
-
-        return motions[sources], back
-
-    return behind(step, victim)
+    return Victim.of(victim).behind(Repeats(tuple(repeats), joints)) if repeats else victim

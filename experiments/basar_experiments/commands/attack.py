@@ -7,45 +7,39 @@ from pathlib import Path
 
 from absl import flags
 
-from basar_experiments.commands import attack_flags, data_flags, run_flags
+from basar_experiments.commands import data_flags, run_flags
 from basar_experiments.commands.telling import show_clean, show_summary
 from basar_experiments.messages import terminal
-from basar_experiments.report import write_report
-from basar_experiments.running import runner
-from basar_experiments.running.experiment import Experiment
-from basar_experiments.running.settings import Options, Settings
-from basar_experiments.running.share import do_share
-from basar_experiments.running.sources import forget, load_experiment
-from basar_experiments.storage.run_folder import RunFolder
+from basar_experiments.report.page import write_report
+from basar_experiments.runs import runner
+from basar_experiments.runs.experiment import Experiment
+from basar_experiments.runs.folder import RunFolder
+from basar_experiments.runs.settings import SETTINGS, Options
+from basar_experiments.runs.share import do_share
+from basar_experiments.runs.sources import forget, load_experiment
 
 POSITIONAL = ()
-define, define_from = run_flags.define, attack_flags.define_users
+define = run_flags.define
+define_from = run_flags.define_users
 
 
 def main(values: flags.FlagValues) -> None:
-    for name in run_flags.AXES:
-        if len(set(values[name].value or ())) > 1:
-            raise flags.Error(f"--{name} is given more than once: use basar sweep for that")
-    data_flags.require(values, "data", "victim", "out")
+    run_flags.refuse_repeats(values, SETTINGS, ": use basar sweep for that")
     forget()
-    run_flags.settle_batch(values, [RunFolder(Path(values.out))])
-    (settings,) = run_flags.cells(values)
-    attack(settings, Path(values.out), run_flags.options(values))
-
-
-def attack(settings: Settings, out: Path, options: Options) -> None:
-    folder = RunFolder(out)
-    if not carry_out(load_experiment(settings, options), folder, options):
+    cells, options = run_flags.cells(values), run_flags.options(values)
+    folder = RunFolder(out := Path(values.out))
+    (settings,) = run_flags.with_batch(values, cells, [folder])
+    if not plan_and_attack(load_experiment(settings, options), folder, options):
         terminal.say("This share is done. The last one to finish writes the results.")
         return
-    record = folder.record()
-    assert record is not None
-    show_summary(record, folder.results)
+    show_summary(folder)
     terminal.say(f"Results: {out / 'results.npz'}")
     terminal.say(f"Report: {write_report(out)}")
 
 
-def carry_out(experiment: Experiment, folder: RunFolder, options: Options, cell: int = 0) -> bool:
+def plan_and_attack(
+    experiment: Experiment, folder: RunFolder, options: Options, cell: int = 0
+) -> bool:
     """Do this process's share of a run, and say whether the run is now finished."""
     data_flags.show_reading(experiment.data)
     record = runner.plan(experiment, folder, options.expect_accuracy)
@@ -59,4 +53,4 @@ def carry_out(experiment: Experiment, folder: RunFolder, options: Options, cell:
             + (f", going on from {smaller[-1]:,}" if smaller else "")
             + (f"; {sum(done)} of {len(done)} shards were done before" if any(done) else "")
         )
-    return do_share(experiment, folder, options.share, cell, experiment.settings.attack)
+    return do_share(experiment, folder, options.shard, cell, experiment.settings.attack)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from absl import flags
 
-from basar_experiments.commands import data_flags
+from basar_experiments.commands import data_flags, field_flags
 from basar_experiments.data import write_npz
 from basar_experiments.data.bvh_folder import captures, write_bvh_folder
 from basar_experiments.data.stgcn import npy_files, write_npy
+from basar_experiments.files import write_text
 from basar_experiments.messages import terminal
 from basar_experiments.messages.errors import naming
-from basar_experiments.storage.files import write_text
 from basar_kinematics.formats import bvh_text
 
 POSITIONAL = ("PATH",)
@@ -27,7 +27,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def main(values: flags.FlagValues, path: str) -> None:
-    data_flags.require(values, "out")
+    field_flags.require(values, "out")
     out = Path(values.out)
     suffix = out.suffix.lower()
     if suffix not in (".npz", ".npy", ".bvh", ""):

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from absl import flags
 
-from basar_experiments.assessing.folder import refuse_if_used
 from basar_experiments.commands.assess import assess
 from basar_experiments.commands.train import train_and_save
 from basar_experiments.data import write_npz
 from basar_experiments.data.synthetic import make_dataset
 from basar_experiments.messages import terminal
-from basar_experiments.running.settings import Options, Settings
+from basar_experiments.protocol.folder import refuse_if_used
+from basar_experiments.runs.settings import Options, Settings
 from basar_victims import Recipe
 
 POSITIONAL = ()
@@ -44,7 +44,10 @@ def main(values: flags.FlagValues) -> None:
         write_npz(out / DATA, data)
         for name in missing:
             train_and_save(data, "tcn", 0.25, Recipe(epochs=EPOCHS[name]), models[name])
-    victims = [Settings(str(out / DATA), f"model:{file}", limit=CLIPS) for file in models.values()]
+    victims = [
+        Settings(data=str(out / DATA), victim=f"model:{file}", limit=CLIPS)
+        for file in models.values()
+    ]
     assess(victims, out, "gradients", Options())
     terminal.say(
         f"Try more: basar attack --data={victims[0].data} --victim={victims[0].victim} "

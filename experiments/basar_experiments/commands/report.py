@@ -7,12 +7,13 @@ from pathlib import Path
 
 from absl import flags
 
-from basar_experiments.assessing import merging, page
-from basar_experiments.commands.telling import show_assessment
+from basar_experiments.commands.telling import show_question
 from basar_experiments.messages import terminal
-from basar_experiments.report import write_gif, write_report
+from basar_experiments.protocol import merging, report
+from basar_experiments.report.gif import write_gif
+from basar_experiments.report.page import write_report
 from basar_experiments.report.runs import holds_runs
-from basar_experiments.storage.run_folder import ASSESSMENT
+from basar_experiments.runs.folder import ASSESSMENT
 
 POSITIONAL = ("DIR",)
 
@@ -34,13 +35,13 @@ def main(values: flags.FlagValues, folder: str) -> None:
     assessment, left_out = merging.merged(path)
     runs = holds_runs(path, assessed=False)
     if left_out and not (assessment or runs):
-        raise ValueError(f"{'; '.join(left_out)}: the same basar assess command goes on")
+        raise ValueError("; ".join(left_out))
     for reason in left_out:
         terminal.warn(reason, "left out")
     if assessment:
-        show_assessment(assessment)
+        show_question(assessment.question)
         # Where there are other runs too, the folder's own page is theirs.
         home = path / "ranking" if runs and not (path / ASSESSMENT).exists() else path
-        terminal.say(f"Report: {page.write_report(assessment, home, left_out)}")
+        terminal.say(f"Report: {report.write_report(assessment, home, left_out)}")
     if not assessment or home != path:
         terminal.say(f"Report: {write_report(path)}")

@@ -1,168 +1,129 @@
-"""The flags that `attack` and `sweep` share, and the settings that they give."""
+"""The flags of `attack`, `sweep` and `assess`, and the settings that they give."""
 
 import itertools
-import math
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
 from absl import flags
 
-from basar_experiments.commands import attack_flags, data_flags
-from basar_experiments.running.attack_settings import find_attack, takes_surrogate
-from basar_experiments.running.settings import COMMON, Options, Settings
-from basar_experiments.running.sources import load_data
-from basar_experiments.storage.run_folder import RunFolder
-from basar_jax import ATTACKS
-from basar_jax.memory import batch_for, memory_of
-from basar_jax.rules import MAX_QUERIES, MIN_QUERIES
-from basar_jax.threat import DISTANCES
-from basar_victims import Inputs
+from basar_experiments.commands import field_flags
+from basar_experiments.fields import Field, fields_of
+from basar_experiments.runs.attack_settings import find_attack, needs_target, takes_surrogate
+from basar_experiments.runs.folder import RunFolder
+from basar_experiments.runs.settings import OPTIONS, SETTINGS, Options, Settings
+from basar_experiments.runs.sources import load_data
+from basar_jax import ATTACKS, Attack
+from basar_jax.runtime.memory import batch_for, memory_of
 
-AXES = ("data", "victim", "attack", "surrogate", "target", "seed")  # what a sweep may repeat
+TAKEN = {*SETTINGS, *OPTIONS, "out", "ray", "dry_run", "traceback", "help"}
 
 
-def define(values: flags.FlagValues) -> None:
-    def flag(kind: Any, name: str, words: str, *args: Any, **options: Any) -> None:
-        kind(name, getattr(Settings, name, None), *args, help=words, flag_values=values, **options)
-
-    def axis(kind: Any, name: str, words: str, *args: Any) -> None:
-        default = getattr(Settings, name, None)
-        kind(name, None if default is None else [default], *args, help=words, flag_values=values)
-
-    text, texts = partial(flag, flags.DEFINE_string), partial(axis, flags.DEFINE_multi_string)
-    count = partial(flag, flags.DEFINE_integer, lower_bound=1)
-    amount = partial(flag, flags.DEFINE_float, lower_bound=0)
-    texts("data", "The data set: a file or a folder.")
-    texts("victim", "The recogniser, as KIND:WHERE, such as jax:FILE.py:NAME or host:FILE.py:NAME.")
-    data_flags.define(values)
-    text("out", "The folder for the results.")
-    texts("attack", f"The attack: {', '.join(ATTACKS)}, or your own as FILE.py:NAME.")
-    flag(flags.DEFINE_enum, "distance", "What to minimise.", list(DISTANCES))
-    flag(
-        flags.DEFINE_list,
-        "radius",
-        "Give robust accuracy at these distances, and stop at the least.",
-    )
-    text("reject", "The class with which the victim declines to answer: a name or a number.")
-    count("queries", "The budget for each clip.", lower_bound=MIN_QUERIES, upper_bound=MAX_QUERIES)
-    texts(
-        "surrogate", "The model that a transfer attack uses in the victim's place, as KIND:WHERE."
-    )
-    texts("target", "The class to reach: a name, a number, random or none.")
-    flag(flags.DEFINE_list, "clips", "The names of the clips to attack.")
-    count("limit", "Attack a seeded sample of this many clips.")
-    text("split", "The split to attack, or all.")
-    count("batch", "Clips attacked at once. On a GPU, the default is as many as suit its memory.")
-    count("chunk", "Rows per call of the victim. By default, what suits the device.")
-    axis(flags.DEFINE_multi_integer, "seed", "The random seed.")
-    count(
-        "votes", "If the victim is random, a result needs the evidence of this many agreeing draws."
-    )
-    text("limits", "A file of joint limits. By default they are fitted to the training split.")
-    text("layout", "The axes of the victim's input, such as NCTVM.")
-    text("python", "The interpreter of a process: victim.")
-    amount(
-        "expect_accuracy", "Stop unless the clean accuracy is within 0.01 of this.", upper_bound=1
-    )
-    flags.DEFINE_float(
-        "timeout",
-        Inputs.timeout,
-        "Seconds that a process: victim may take to answer.",
-        0.001,
-        flag_values=values,
-    )
-    text("shard", "I/N: do share I, from 0 to N-1, of the work in a folder that others share.")
-    attack_flags.define(values, ATTACKS)
+def define(values: flags.FlagValues, settings: Mapping[str, Field] = SETTINGS) -> None:
+    flags.DEFINE_string("out", None, "The folder for the results.", flag_values=values)
+    field_flags.define(values, {**settings, **OPTIONS})
+    if "attack" in settings:
+        field_flags.define(values, fields_of(Attack))
+        _define_attacks(values, ATTACKS)
 
 
-def cells(values: flags.FlagValues) -> list[Settings]:
+def define_users(values: flags.FlagValues, arguments: Sequence[str]) -> None:
+    """Add the flags of the users' attacks that these arguments name."""
+    early = flags.FlagValues()
+    flags.DEFINE_multi_string("attack", [], "The attacks.", flag_values=early)
+    early(["basar", *arguments], known_only=True)
+    _define_attacks(values, early.attack)
+
+
+def _define_attacks(values: flags.FlagValues, attacks: Iterable[str]) -> None:
+    """Attacks whose fields have one name share its flag."""
+    for attack in attacks:
+        fields = fields_of(find_attack(attack).kind)
+        if taken := sorted(TAKEN & set(fields)):
+            raise flags.Error(
+                f"--attack={attack}: rename its field {taken[0]!r}, a flag of basar's"
+            )
+        field_flags.define(values, fields, attack)
+
+
+def define_ray(values: flags.FlagValues) -> None:
+    words = "Run on Ray: local, or a cluster's address."
+    flags.DEFINE_string("ray", None, words, flag_values=values)
+
+
+def cells(values: flags.FlagValues, settings: Mapping[str, Field] = SETTINGS) -> list[Settings]:
     """The settings for each combination of the repeated flags."""
-    data_flags.require(values, "data", "victim", "out")
-    given: dict[str, Any] = {name: values[name].value for name in COMMON}
-    given |= {"clips": clips(values), "radius": radii(values.radius)}
-    given["target"] = [None if target == "none" else target for target in values.target or [None]]
-    given["surrogate"] = values.surrogate or [None]
-    kinds = {name: find_attack(name).kind for name in values.attack}
-    own = attack_flags.given(values, kinds)
+    field_flags.require(values, "data", "victim", "out")
+    given = field_flags.given(values, settings)
+    axes = {name: dict.fromkeys(given[name]) for name in given if settings[name].repeats}
+    kinds = {name: find_attack(name).kind for name in axes.get("attack", [Settings.attack])}
+    if "attack" in settings:
+        _check_attacks(values, kinds)
+    found = []
+    for chosen in itertools.product(*axes.values()):
+        cell = given | dict(zip(axes, chosen, strict=True))
+        kind = kinds[cell.get("attack", Settings.attack)]
+        if "attack" in settings:
+            cell |= field_flags.given(
+                values, {n: f for n, f in fields_of(kind).items() if not f.fixed}
+            )
+        if not takes_surrogate(kind):
+            cell.pop("surrogate", None)
+        with field_flags.as_flag_errors():
+            checked = Settings.of(**cell)
+        if checked.target is not None or not needs_target(kind):
+            found.append(checked)
+    return list(dict.fromkeys(found))
+
+
+def _check_attacks(values: flags.FlagValues, kinds: Mapping[str, type[Attack]]) -> None:
+    """Refuse flags that none of these attacks would heed, and the lack of any that one needs."""
+    known = {name for kind in kinds.values() for name in fields_of(kind)}
+    for attack, kind in ATTACKS.items():
+        if unheeded := sorted(set(field_flags.given(values, fields_of(kind))) - known):
+            raise flags.Error(f"--{unheeded[0]} is a setting of --attack={attack}")
     if values.surrogate and not any(map(takes_surrogate, kinds.values())):
         able = " or ".join(name for name, kind in ATTACKS.items() if takes_surrogate(kind))
         raise flags.Error(f"--surrogate goes with --attack={able}")
     for name, kind in kinds.items():
         if takes_surrogate(kind) and not values.surrogate:
             raise flags.Error(f"--attack={name} needs a --surrogate")
-        if kind.needs_target and not any(given["target"]):
+        if needs_target(kind) and set(values.target or ()) <= {"none"}:
             raise flags.Error(f"--attack={name} needs a --target")
 
-    found = []
-    for chosen in itertools.product(*(dict.fromkeys(given[name]) for name in AXES)):
-        cell: dict[str, Any] = given | dict(zip(AXES, chosen, strict=True))
-        kind = kinds[cell["attack"]]
-        cell["surrogate"] = cell["surrogate"] if takes_surrogate(kind) else None
-        if cell["target"] is not None or not kind.needs_target:
-            found.append(Settings(**cell, own=own[cell["attack"]]))
-    return list(dict.fromkeys(found))
+
+def refuse_repeats(values: flags.FlagValues, names: Iterable[str], advice: str) -> None:
+    for name in names:
+        if SETTINGS[name].repeats and len(set(values[name].value or ())) > 1:
+            raise flags.Error(f"--{name} is given more than once{advice}")
 
 
-def settle_batch(values: flags.FlagValues, folders: Iterable[RunFolder], here: bool = True) -> None:
+def with_batch(
+    values: flags.FlagValues, cells: list[Settings], folders: Iterable[RunFolder], here: bool = True
+) -> list[Settings]:
     """Without --batch: that of the runs in these folders, or one for the devices `here`."""
     if values["batch"].present:
-        return
+        return cells
+    batch = Settings.batch
     if record := next(filter(None, (folder.record() for folder in folders)), None):
-        values["batch"].value = record["settings"]["batch"]
+        batch = record["settings"]["batch"]
     elif here and (memory := memory_of()):
-        by_data = {cell.data: cell for cell in cells(values)}
-        each = min(batch_for(load_data(cell).shape, memory) for cell in by_data.values())
-        values["batch"].value = each * jax.local_device_count()
+        shapes = (load_data(cell).shape for cell in {cell.data: cell for cell in cells}.values())
+        batch = min(batch_for(shape, memory) for shape in shapes) * jax.local_device_count()
+    return [replace(cell, batch=batch) for cell in cells]
 
 
-def shared(values: flags.FlagValues) -> dict[str, Any]:
-    """The settings that every cell of a sweep has in common."""
-    common = {name: values[name].value for name in COMMON if name not in AXES}
-    return common | {"radius": radii(values.radius)} | attack_flags.shared(values)
+def shared(cells: Sequence[Settings]) -> dict[str, Any]:
+    """The settings that every cell of a sweep has in common, with the built-in attacks' flags."""
+    common = {name: getattr(cells[0], name) for name, f in SETTINGS.items() if not f.repeats}
+    own = {name: None for kind in ATTACKS.values() for name in fields_of(kind)}
+    own |= {name: field.default for name, field in fields_of(Attack).items()}
+    return common | own | {name: value for cell in cells for name, value in cell.own if name in own}
 
 
 def options(values: flags.FlagValues) -> Options:
-    part, _, parts = (values.shard or "0/1").partition("/")
-    if not (part.isdecimal() and parts.isdecimal() and int(part) < int(parts)):
-        raise flags.Error(f"--shard={values.shard} must be I/N, with I from 0 to N-1")
-    return Options(
-        expect_accuracy=values.expect_accuracy,
-        timeout=values.timeout,
-        python=values.python,
-        chunk=values.chunk,
-        share=(int(part), int(parts)),
-    )
-
-
-def clips(values: flags.FlagValues) -> tuple[str, ...] | None:
-    if values.clips is None:
-        return None
-    if not any(values.clips) or values.limit is not None:
-        raise flags.Error("--clips needs at least one name, and cannot go with --limit")
-    return tuple(name for name in values.clips if name)
-
-
-def define_ray(values: flags.FlagValues) -> None:
-    flags.DEFINE_string(
-        "ray", None, "Run on Ray: local, or a cluster's address.", flag_values=values
-    )
-
-
-def ray(values: flags.FlagValues) -> str | None:
-    if values.ray and values.shard:
+    if "ray" in values and values.ray and values.shard:
         raise flags.Error("--ray shares out the work itself, so it cannot go with --shard")
-    return values.ray
-
-
-def radii(words: list[str] | None) -> tuple[float, ...] | None:
-    if words is None:
-        return None
-    try:
-        found = sorted(set(map(float, words)))
-    except ValueError:
-        found = []
-    if not found or not all(0 < radius < math.inf for radius in found):
-        raise flags.Error("--radius must be numbers above 0, with commas between them")
-    return tuple(found)
+    with field_flags.as_flag_errors():
+        return Options.of(**field_flags.given(values, OPTIONS))

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from absl import flags
 
-from basar_experiments.commands.data_flags import require
+from basar_experiments.commands.field_flags import require
 from basar_experiments.messages import terminal
-from basar_experiments.report.tables import with_interval
+from basar_experiments.report.wording import with_interval
 from basar_experiments.study import build_study, score_study
 from basar_experiments.study.building import DESIGNS, SECONDS
 from basar_experiments.study.scoring import HEADER

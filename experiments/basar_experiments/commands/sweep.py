@@ -8,22 +8,25 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
-from basar_experiments.commands import attack_flags, run_flags
-from basar_experiments.commands.attack import carry_out
-from basar_experiments.commands.telling import show_cautions, show_clean
+from basar_experiments.analysis import attempts, estimates
+from basar_experiments.analysis.question import questions_of
+from basar_experiments.commands import run_flags
+from basar_experiments.commands.attack import plan_and_attack
+from basar_experiments.commands.telling import show_clean, show_verdict
 from basar_experiments.messages import terminal
 from basar_experiments.messages.errors import describe
-from basar_experiments.report import attempts, statistics, write_report
-from basar_experiments.report.tables import span
-from basar_experiments.running import cluster, selection
-from basar_experiments.running.settings import Options, Settings
-from basar_experiments.running.sources import forget, load_data, load_experiment
-from basar_experiments.running.summary import show, summarise
-from basar_experiments.storage import sweep_folder
-from basar_experiments.storage.run_folder import RunFolder
+from basar_experiments.report import wording
+from basar_experiments.report.page import write_report
+from basar_experiments.report.runs import named
+from basar_experiments.runs import cluster, selection, sweep_folder
+from basar_experiments.runs.finished import Run
+from basar_experiments.runs.folder import RunFolder
+from basar_experiments.runs.settings import Options, Settings
+from basar_experiments.runs.sources import forget, load_data, load_experiment
+from basar_experiments.runs.summary import show, summarise
 
 POSITIONAL = ()
-define_from = attack_flags.define_users
+define_from = run_flags.define_users
 COLUMNS = {
     "success_rate": "success",
     "l": "l",
@@ -41,18 +44,21 @@ def define(values: flags.FlagValues) -> None:
 def main(values: flags.FlagValues) -> int:
     forget()
     settings, options, out = run_flags.cells(values), run_flags.options(values), Path(values.out)
-    ray = run_flags.ray(values)
     names = sweep_folder.cell_names(settings)
     folders = [RunFolder(out / name) for name in names]
-    run_flags.settle_batch(values, folders, here=not ray)
-    cells = list(zip(run_flags.cells(values), folders, strict=True))
+    settings = run_flags.with_batch(values, settings, folders, here=not values.ray)
+    cells = list(zip(settings, folders, strict=True))
     if values.dry_run:
         _list(cells)
         return 0
-    sweep_folder.claim(out, run_flags.shared(values), names)
-    errors = cluster.carry_out(ray, cells, options) if ray else _here(cells, options)
+    sweep_folder.claim(out, run_flags.shared(settings), names)
+    if values.ray:
+        with cluster.workers(values.ray, "sweep") as run:
+            errors = run(cells, options)
+    else:
+        errors = _here(cells, options)
 
-    _show(cells, errors, ray is not None)
+    _show(cells, errors, values.ray is not None)
     if any(folder.has_results for _, folder in cells):
         terminal.say(f"Report: {write_report(out)}")
     for number, error in sorted(errors.items()):
@@ -62,32 +68,31 @@ def main(values: flags.FlagValues) -> int:
 
 def _show(cells: list[tuple[Settings, RunFolder]], errors: dict[int, str], clean: bool) -> None:
     """Each cell's figures and cautions; with `clean`, its clean accuracy too."""
-    radii, lines, finished = cells[0][0].radius or (), [], {}
+    radii, lines, runs = cells[0][0].radius or (), [], []
     for number, (_, folder) in enumerate(cells):
         name = folder.path.name
         if number in errors or not folder.finished:
             lines.append([name, "failed" if number in errors else "unfinished"])
             continue
-        record, results = folder.finished_record() or {}, folder.results
+        runs.append(run := Run.read(folder))
         if clean:
-            show_clean(record, f"{name}: ")
-        rows = finished[name] = attempts.of_results(record, results)
-        robust = (statistics.robust_accuracy(rows, radius) for radius in radii)
-        summary = summarise(results)
+            show_clean(run.record, f"{name}: ")
+        rows, summary = attempts.of_runs([run]), summarise(run.columns)
         lines.append(
             [
                 name,
-                show("success_rate", statistics.accuracy(rows).mean),
-                span(statistics.quantile(rows)),
-                *(span([end.mean for end in ends], "{:.1%}".format) for ends in robust),
+                show("success_rate", estimates.accuracy(rows).mean),
+                wording.median(rows),
+                *(wording.robust_span(*estimates.robust_accuracy(rows, at)) for at in radii),
                 *(show(key, summary[key]) for key in COLUMNS),
             ]
         )
     robust_at = (f"robust at {radius:g}" for radius in radii)
     terminal.table(("cell", "accuracy", "median distance", *robust_at, *COLUMNS.values()), lines)
     terminal.say("The median counts misclassified clips, at 0. l, Δa and OM are over fooled clips.")
-    for name, rows in finished.items():
-        show_cautions(rows, f"{name}: ")
+    for question in questions_of(named(runs)) if runs else ():
+        terminal.say(f"On {wording.title(question)}:")
+        show_verdict(question)
 
 
 def _here(cells: list[tuple[Settings, RunFolder]], options: Options) -> dict[int, str]:
@@ -95,7 +100,7 @@ def _here(cells: list[tuple[Settings, RunFolder]], options: Options) -> dict[int
     for number, (settings, folder) in enumerate(cells):
         terminal.say(f"Cell {number + 1} of {len(cells)}: {folder.path.name}")
         try:
-            carry_out(load_experiment(settings, options), folder, options, number)
+            plan_and_attack(load_experiment(settings, options), folder, options, number)
         except Exception as error:  # whatever it is, the other cells still run
             errors[number] = describe(error)
             terminal.say(f"It failed: {errors[number]}")
@@ -111,7 +116,7 @@ def _list(cells: list[tuple[Settings, RunFolder]]) -> None:
         )
         sizes = np.diff([*range(0, clips, settings.batch), clips])
         record, run = folder.record(), folder.finished_record()
-        current = record is not None and record["settings"]["queries"] >= settings.queries
+        current = record and record["settings"]["queries"] >= settings.queries
         left = int(sizes[~np.array(folder.done(len(sizes)))].sum()) if current else clips
         queries = left * max(settings.queries - (run["settings"]["queries"] if run else 0), 0)
         total += queries

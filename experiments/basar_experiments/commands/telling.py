@@ -1,16 +1,17 @@
 """What the commands say about a run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from basar_experiments.assessing.assessment import Assessment
+from basar_experiments.analysis import attempts
+from basar_experiments.analysis.cautions import WARNINGS
+from basar_experiments.analysis.question import Question, questions_of
 from basar_experiments.messages import terminal
-from basar_experiments.report import attempts, statistics
-from basar_experiments.report.cautions import NEAR_CHANCE, cautions
-from basar_experiments.report.tables import span
-from basar_experiments.running.summary import METRICS, show, summarise
+from basar_experiments.report import wording
+from basar_experiments.report.runs import named
+from basar_experiments.runs.finished import Run
+from basar_experiments.runs.folder import FORMAT_VERSION, RunFolder
+from basar_experiments.runs.summary import METRICS, show, summarise
 
 
 def show_clean(record: dict[str, Any], prefix: str = "") -> None:
@@ -20,59 +21,55 @@ def show_clean(record: dict[str, Any], prefix: str = "") -> None:
         f"{split}clips"
     )
     if record["near_chance"]:
-        terminal.warn(f"{prefix}{NEAR_CHANCE}")
+        terminal.warn(f"{prefix}{WARNINGS['near_chance']}")
     if record["unsteady"]:
         terminal.warn(
             f"{prefix}the victim's answers change between identical calls, so results are put to a "
             "vote"
         )
-
-
-def show_summary(record: dict[str, Any], results: Mapping[str, np.ndarray]) -> None:
-    summary = summarise(results, record["threat"]["radius"] or ())
-    rows = attempts.of_results(record, results)
-    terminal.table(("", "value"), list(_rows(record, summary, rows)))
-    show_cautions(rows)
-
-
-def show_assessment(assessment: Assessment) -> None:
-    header, *rows = assessment.table()
-    terminal.say(f"Median {assessment.run.record['threat']['distance']} distance to fool:")
-    terminal.table(header, rows)
-    terminal.say(
-        f"Robust accuracy at {'a distance' if assessment.radii else 'a share of body size'}:"
-    )
-    robust = [
-        [
-            v.name,
-            *(
-                span([e.mean for e in ends], "{:.1%}".format)
-                for ends in assessment.robust(v.best())
-            ),
-        ]
-        for v in assessment.ranked
-    ]
-    terminal.table(("victim", *assessment.radius_names), robust)
-    for code, text in assessment.warnings().items():
-        terminal.warn(f"{code}: {text}")
-    for sentence in assessment.headline():
-        terminal.say(f"Verdict: {sentence}")
-
-
-def show_cautions(rows: attempts.Attempts, prefix: str = "") -> None:
-    """What the page says beside these results, but for what `show_clean` has said."""
-    for code, sentence in cautions(rows).items():
-        if code != "near_chance":
-            terminal.warn(f"{prefix}{sentence}")
-    if rows["stop"].any():
-        terminal.say(
-            f"{prefix}Clips stopped at the smallest radius, so smaller distances are only bounds."
+    if record["began"] < FORMAT_VERSION:
+        terminal.warn(
+            f"{prefix}this run began under format {record['began']}, and is not compared with new "
+            "ones. Its distances are too large if the victim has classes that the data lacks"
         )
 
 
-def _rows(
-    record: dict[str, Any], summary: dict[str, Any], rows: attempts.Attempts
-) -> Iterator[tuple[str, object]]:
+def show_summary(folder: RunFolder) -> None:
+    runs = named([Run.read(folder)])
+    terminal.table(("", "value"), list(_rows(runs[0])))
+    for question in questions_of(runs):
+        show_verdict(question)
+
+
+def show_question(question: Question) -> None:
+    header, *rows = wording.medians(question)
+    terminal.say(f"Median {question.run.record['threat']['distance']} distance to fool:")
+    terminal.table(header, rows)
+    terminal.say(
+        f"Robust accuracy at {'a distance' if question.radii else 'a share of body size'}:"
+    )
+    robust = [
+        [victim.name, *(wording.robust_span(*ends) for ends in question.robust(victim.best()))]
+        for victim in question.ranked
+    ]
+    terminal.table(("victim", *wording.radius_names(question)), robust)
+    show_verdict(question)
+
+
+def show_verdict(question: Question) -> None:
+    for code, text in wording.warnings(question).items():
+        terminal.warn(f"{code}: {text}")
+    if question.table["stop"].any():
+        terminal.say("Clips stopped at the smallest radius, so smaller distances are only bounds.")
+    for sentence in wording.headline(question):
+        terminal.say(f"Verdict: {sentence}")
+    for sentence in wording.reasons(question):
+        terminal.say(sentence)
+
+
+def _rows(run: Run) -> Iterator[tuple[str, object]]:
+    record = run.record
+    summary = summarise(run.columns, record["threat"]["radius"] or ())
     yield "clips", summary["clips"]
     yield from ((f"- {status.replace('_', ' ')}", n) for status, n in summary["statuses"].items())
     fooled = f"{summary['statuses'].get('fooled', 0)} of {summary['attacked']} attacked"
@@ -80,11 +77,14 @@ def _rows(
     if summary["surrogate_success_rate"] is not None:
         yield "success on the surrogate", show("success_rate", summary["surrogate_success_rate"])
     yield f"distance ({record['threat']['distance']})", show("distance", summary["distance"])
-    yield "median distance, misclassified clips at 0", span(statistics.quantile(rows))
+    yield "median distance, misclassified clips at 0", wording.median(attempts.of_runs([run]))
     for robust in summary["robust_accuracy"]:
         low, high = (show("success_rate", robust[end]) for end in ("low", "high"))
         yield f"robust accuracy at {robust['radius']:g}", low if low == high else f"{low} to {high}"
     yield from ((title, show(name, summary[name])) for name, title in METRICS.items())
+    yield "clips not converged", summary["not_converged"]
     yield "queries in all", f"{summary['queries']:,}"
+    if summary["declined"]:
+        yield "- declined", f"{summary['declined']:,}"
     yield "seconds attacking", f"{record['seconds']:,.1f}"
     yield "seconds compiling", f"{record['compile_seconds']:,.1f}"

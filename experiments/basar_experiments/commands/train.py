@@ -12,14 +12,14 @@ import numpy as np
 from absl import flags
 
 import basar_jax
-from basar_experiments.commands import data_flags
+from basar_experiments.commands import data_flags, field_flags
 from basar_experiments.data import Dataset
 from basar_experiments.data.repeats import repeated
 from basar_experiments.defending import defence_for
+from basar_experiments.files import replacing
 from basar_experiments.messages import terminal
 from basar_experiments.messages.errors import naming
-from basar_experiments.running.experiment import fitted_limits
-from basar_experiments.storage.files import replacing
+from basar_experiments.runs.experiment import fitted_limits
 from basar_jax.defence import BODY_SHARE, Defence
 from basar_victims import Config, Recipe, Recogniser, train
 from basar_victims.loading import one_person
@@ -66,7 +66,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def main(values: flags.FlagValues) -> None:
-    data_flags.require(values, "data", "out")
+    field_flags.require(values, "data", "out")
     if values.defence == "none" and (given := [f for f in DEFENCE_FLAGS if values[f].present]):
         raise flags.Error(f"--{given[0]} needs --defence=adversarial")
     out = Path(values.out)
@@ -83,7 +83,8 @@ def main(values: flags.FlagValues) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     recipe = Recipe(values.epochs, values.batch, values.learning_rate, seed=values.seed)
     with naming(values.data):
-        train_and_save(data, values.model, values.width, recipe, out, values.frames, defence)
+        frames = data_flags.reading(values)["frames"]
+        train_and_save(data, values.model, values.width, recipe, out, frames, defence)
     terminal.say(f"Attack it with --victim=model:{out}")
 
 

@@ -7,6 +7,7 @@ from basar_experiments.data.arrays import check_size
 from basar_experiments.data.dataset import Clips, Dataset
 from basar_experiments.data.evidence import settled
 from basar_experiments.data.formats import read_any
+from basar_experiments.data.in_memory import from_arrays
 from basar_experiments.data.npz import write_npz
 from basar_experiments.data.ntu import PROTOCOLS
 from basar_experiments.data.options import Options, read_classes, read_skeleton_option
@@ -15,6 +16,9 @@ from basar_experiments.messages.errors import naming
 from basar_kinematics.skeletons import BUILT_IN
 
 __all__ = ["Clips", "Dataset", "read_dataset", "write_npz"]
+
+# It builds on the readers, and they on `Dataset`, so the class cannot define it.
+Dataset.from_arrays = staticmethod(from_arrays)
 
 
 def read_dataset(

@@ -1,7 +1,6 @@
 """Clips that are rows of an array, in any order of axes, as a data set."""
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,10 +11,12 @@ from basar_experiments.data.dataset import Clips, Dataset, Direction, Rows
 from basar_experiments.data.labels import encode, numbered, splits_of, texts
 from basar_experiments.data.options import Options, crowd
 from basar_experiments.data.repeats import REPEATS, Bodies
+from basar_experiments.messages.errors import naming
 from basar_kinematics import Skeleton
 from basar_kinematics.formats.text import most_frames
 from basar_kinematics.masks import CHANNELS, expand_mask, mask_axes, mask_for
 from basar_kinematics.skeletons import NamedSkeleton
+from basar_victims.layout import axes_of
 
 AXES = "NTMVC"
 
@@ -24,17 +25,9 @@ def arranged(
     array: np.ndarray, layout: str, options: Options
 ) -> Float[np.ndarray, "clips frames people joints channels"]:
     """A view of an array whose axes `layout` names. Brackets merge axes, and 1 is one of size 1."""
-    axes = [axis.strip("()1") for axis in re.findall(r"\(\w+\)|\w", layout.upper())]
+    with naming("--data_layout"):
+        axes = axes_of(layout)
     letters = "".join(axes)
-    if (
-        not re.fullmatch(r"([NTMVC1]|\([NTMVC]+\))+", layout.upper())
-        or len(set(letters)) < len(letters)
-        or not set("TVC") <= set(letters)
-    ):
-        raise ValueError(
-            f"--data_layout={layout} must name T frames, V joints, C channels, and perhaps N clips "
-            "and M people, once each, as in NTVC, NCTVM or NT(MVC)"
-        )
     if array.dtype.kind not in "fiub" or array.ndim != len(axes) or not array.size:
         raise ValueError(
             f"--data_layout={layout} takes numbers with {len(axes)} axes, not {array.dtype} "

@@ -11,8 +11,8 @@ from basar_experiments.data.dataset import Dataset
 from basar_experiments.data.mocap import read_bvh_files
 from basar_experiments.data.npz import check_version, listing, skeleton_of
 from basar_experiments.data.options import Options, Source
+from basar_experiments.files import Arrays, safe_name, write_arrays, write_text
 from basar_experiments.messages.errors import describe, naming
-from basar_experiments.storage.files import Arrays, safe_name, write_arrays, write_text
 from basar_kinematics import Skeleton
 from basar_kinematics.formats import Capture, bvh_text, read_bvh
 from basar_kinematics.formats.bvh_writer import depth_first

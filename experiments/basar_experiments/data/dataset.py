@@ -1,10 +1,10 @@
 """A data set in the project's layout, whatever file it came from."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
@@ -69,41 +69,7 @@ class Dataset:
     warnings: tuple[str, ...] = ()
     val_is_test: bool = False
 
-    @staticmethod
-    def from_arrays(
-        positions: Any,
-        labels: Any,
-        *,
-        skeleton: str | Path | Iterable[int] | Skeleton | None = None,
-        channels: str | None = None,
-        layout: str | None = None,
-        mask: Any = None,
-        names: Sequence[str] | None = None,
-        split: Sequence[str] | str | None = None,
-        classes: Sequence[str] | str | Path | None = None,
-        fps: float | None = None,
-        up: Direction | None = None,
-    ) -> "Dataset":
-        """A data set from arrays in memory, with the same defaults and checks as a file gets.
-
-        Args:
-            positions: An array `(clips, frames, joints, channels)`, or a list of clips of any
-                lengths. A missing joint is NaN or zeros.
-            labels: Each clip's class, as a number from 0, a name or a one-hot row.
-            skeleton: A built-in name such as "coco17", a skeleton file, parents or a `Skeleton`.
-            channels: "xyz", "xy" or "xyc", where c is a confidence.
-            layout: The order of the axes, such as "NCTVM" or "NT(MVC)", if it is not "NTVC".
-            mask: True where an entry may move: an array, or a list with one for each clip.
-            names: A different name for each clip. By default they are numbered.
-            split: Each clip's split, such as "train" or "test", or one for them all.
-            classes: The classes' names in the order of their numbers, or a file of them.
-            fps: Frames per second.
-            up: The direction of up, such as `(0, 1, 0)`.
-        """
-        from basar_experiments.data.in_memory import from_arrays  # which builds on this module
-
-        about = {"names": names, "split": split, "fps": fps, "up": up}
-        return from_arrays(positions, labels, mask, skeleton, channels, layout, classes, about)
+    from_arrays: ClassVar[Callable[..., "Dataset"]]  # the package sets it; see `in_memory.py`
 
     def __post_init__(self) -> None:
         if not len(self):
@@ -188,10 +154,8 @@ def body_sizes(
     sides = []
     for person in range(len(skeleton.roots)):
         own, seen = x[:, :, skeleton.person == person], there[:, :, skeleton.person == person]
-        sides.append(
-            (own.max(2, where=seen, initial=-np.inf) - own.min(2, where=seen, initial=np.inf)).max(
-                -1
-            )
-        )
+        highest = own.max(2, where=seen, initial=-np.inf)
+        lowest = own.min(2, where=seen, initial=np.inf)
+        sides.append((highest - lowest).max(-1))
     longest = np.maximum(np.concatenate(sides, 1), 0)
     return (longest.sum(1) / np.maximum((longest > 0).sum(1), 1)).astype(np.float32)

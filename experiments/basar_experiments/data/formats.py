@@ -13,7 +13,7 @@ from basar_experiments.data.openpose import read_openpose_files
 from basar_experiments.data.options import Options, Source, visible_files
 from basar_experiments.data.plain import read_plain
 from basar_experiments.data.ucla import read_ucla_files
-from basar_experiments.storage.files import Arrays, read_json
+from basar_experiments.files import Arrays, read_json
 
 Test = Callable[[Source, Options], bool]
 

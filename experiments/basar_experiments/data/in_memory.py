@@ -1,30 +1,53 @@
 """`Dataset.from_arrays`: arrays, or lists of clips of any lengths."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from basar_experiments.data.arrays import arranged, check_size, stacked
-from basar_experiments.data.dataset import Dataset
+from basar_experiments.data.dataset import Dataset, Direction
 from basar_experiments.data.evidence import settled
 from basar_experiments.data.options import Options, read_classes, read_skeleton_option
 from basar_experiments.data.repeats import without_repeats
 from basar_experiments.messages.errors import naming
+from basar_kinematics import Skeleton
 from basar_kinematics.masks import mask_axes
 
 
 def from_arrays(
     positions: Any,
     labels: Any,
-    mask: Any,
-    skeleton: Any,
-    channels: str | None,
-    layout: str | None,
-    classes: Any,
-    about: Mapping[str, Any],
+    *,
+    skeleton: str | Path | Iterable[int] | Skeleton | None = None,
+    channels: str | None = None,
+    layout: str | None = None,
+    mask: Any = None,
+    names: Sequence[str] | None = None,
+    split: Sequence[str] | str | None = None,
+    classes: Sequence[str] | str | Path | None = None,
+    fps: float | None = None,
+    up: Direction | None = None,
 ) -> Dataset:
+    """A data set from arrays in memory, with the same defaults and checks as a file gets.
+
+    Args:
+        positions: An array `(clips, frames, joints, channels)`, or a list of clips of any
+            lengths. A missing joint is NaN or zeros.
+        labels: Each clip's class, as a number from 0, a name or a one-hot row.
+        skeleton: A built-in name such as "coco17", a skeleton file, parents or a `Skeleton`.
+        channels: "xyz", "xy" or "xyc", where c is a confidence.
+        layout: The order of the axes, such as "NCTVM" or "NT(MVC)", if it is not "NTVC".
+        mask: True where an entry may move: an array, or a list with one for each clip.
+        names: A different name for each clip. By default they are numbered.
+        split: Each clip's split, such as "train" or "test", or one for them all.
+        classes: The classes' names in the order of their numbers, or a file of them.
+        fps: Frames per second.
+        up: The direction of up, such as `(0, 1, 0)`.
+    """
+    about = {"names": names, "split": split, "fps": fps, "up": up}
     try:
         options = Options(
             skeleton=None if skeleton is None else read_skeleton_option(skeleton),

@@ -11,8 +11,8 @@ from basar_experiments.data.dataset import IMAGE_UP, Dataset
 from basar_experiments.data.labels import MAX_CLASSES, split_named
 from basar_experiments.data.options import Options, Source
 from basar_experiments.data.ragged import Entry, Take, clip_names, from_people, gather
+from basar_experiments.files import read_json
 from basar_experiments.messages.errors import describe
-from basar_experiments.storage.files import read_json
 from basar_kinematics.formats.text import LARGEST
 from basar_kinematics.skeletons import OPENPOSE
 

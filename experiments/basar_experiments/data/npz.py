@@ -10,13 +10,13 @@ from basar_experiments.data.arrays import arranged, check_size, described, stack
 from basar_experiments.data.dataset import Dataset
 from basar_experiments.data.labels import numbered
 from basar_experiments.data.options import Options, Source, read_labels
-from basar_experiments.storage.files import Arrays, write_arrays
+from basar_experiments.files import Arrays, write_arrays
 from basar_kinematics import Skeleton
 from basar_kinematics.masks import default_mask
 from basar_kinematics.skeletons import NamedSkeleton
 
 FORMAT_VERSION = 1
-RESULTS_VERSION = 2  # the newest format of a run's results.npz
+RESULTS_VERSION = 3  # the newest format of a run's results.npz
 
 
 def is_own(source: Source, options: Options) -> bool:

@@ -20,8 +20,8 @@ from basar_experiments.data.ragged import (
     gather,
     without_strays,
 )
+from basar_experiments.files import read_json
 from basar_experiments.messages.errors import naming
-from basar_experiments.storage.files import read_json
 from basar_kinematics.skeletons import BODY25
 
 NAME = re.compile(r"(.*?)[_.-]?([0-9]{1,15})(_keypoints.*)?", re.IGNORECASE)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from basar_experiments.data.labels import MAX_CLASSES, is_number, numbered, texts
+from basar_experiments.files import read_json
 from basar_experiments.messages.errors import naming
-from basar_experiments.storage.files import read_json
 from basar_kinematics import Skeleton
 from basar_kinematics.masks import CHANNELS
 from basar_kinematics.skeletons import BUILT_IN, BY_SIZE, NamedSkeleton, for_people

@@ -13,7 +13,7 @@ from basar_experiments.data.labels import numbered
 from basar_experiments.data.ntu_classes import ntu_classes
 from basar_experiments.data.options import Options, Source
 from basar_experiments.data.repeats import Bodies, without_repeats
-from basar_experiments.storage.files import Arrays
+from basar_experiments.files import Arrays
 from basar_kinematics.skeletons import NTU
 from basar_victims.extras import require
 

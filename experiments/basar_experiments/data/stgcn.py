@@ -22,8 +22,8 @@ from basar_experiments.data.options import (
 )
 from basar_experiments.data.prepared import Part, joined
 from basar_experiments.data.repeats import held_once, repeated, without_repeats
+from basar_experiments.files import read_json, replacing, write_json
 from basar_experiments.messages.errors import naming
-from basar_experiments.storage.files import read_json, replacing, write_json
 from basar_kinematics.masks import default_mask
 from basar_kinematics.skeletons import BODY25, COCO, NTU, OPENPOSE
 from basar_victims.loading import one_person

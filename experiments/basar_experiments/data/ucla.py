@@ -12,8 +12,8 @@ from basar_experiments.data.dataset import Y_UP, Dataset
 from basar_experiments.data.labels import MAX_CLASSES
 from basar_experiments.data.options import Options, Source
 from basar_experiments.data.ragged import Entry, Take, clip_names, from_people, gather
+from basar_experiments.files import read_json
 from basar_experiments.messages.errors import describe, naming
-from basar_experiments.storage.files import read_json
 from basar_kinematics.skeletons import KINECT
 
 NAME = re.compile(r"a\d+_s\d+_e\d+_v0*(\d+)", re.IGNORECASE)

@@ -1,6 +1,5 @@
-"""The report on a run or a sweep."""
+"""The report on runs or assessments: its words, tables, charts and page."""
 
-from basar_experiments.report.gif import write_gif
-from basar_experiments.report.page import write_report
+from basar_experiments.analysis import attempts
 
-__all__ = ["write_gif", "write_report"]
+__all__ = ["attempts"]

@@ -5,9 +5,10 @@ import io
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import wraps
+from dataclasses import dataclass
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -15,11 +16,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from basar_experiments.analysis.attempts import Attempts, grouped
+from basar_experiments.files import replacing
 from basar_experiments.messages.terminal import plain
-from basar_experiments.report.attempts import Attempts
-from basar_experiments.report.runs import grouped
-from basar_experiments.running.summary import robust
-from basar_experiments.storage.files import replacing
+from basar_experiments.runs.summary import robust
 
 STYLE: Any = {
     "text.parse_math": False,  # names are text, dollar signs and all
@@ -44,12 +44,17 @@ def data_address(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-class Chart(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Chart:
     """What to draw on a pair of axes."""
 
     draw: Callable[[Axes], None]
 
-    def image(self, kind: str = "svg") -> bytes:
+    @cached_property
+    def svg(self) -> bytes:
+        return self.image("svg")
+
+    def image(self, kind: str) -> bytes:
         # A glyph that this machine's font lacks is no loss: the reader's browser draws the text.
         with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
             figure, image = Figure(figsize=(5.2, 3.6), layout="constrained"), io.BytesIO()
@@ -59,12 +64,12 @@ class Chart(NamedTuple):
 
     def address(self) -> str:
         """The address of an image that holds itself."""
-        return data_address("image/svg+xml", self.image())
+        return data_address("image/svg+xml", self.svg)
 
     def save(self, path: Path) -> None:
         """In the format that the name ends with, such as `.svg` or `.pdf`."""
         with replacing(path) as file:
-            file.write(self.image(path.suffix[1:]))
+            file.write(self.svg if path.suffix == ".svg" else self.image(path.suffix[1:]))
 
 
 def chart(draw: Callable[..., None]) -> Callable[..., Chart]:

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from basar_experiments.files import replacing, safe_name
 from basar_experiments.report.charts import class_name, short_names
 from basar_experiments.report.runs import find_runs
 from basar_experiments.report.scenes import Scene, in_view, scenes_of
-from basar_experiments.storage.files import replacing, safe_name
 
 PANEL, SHARPER = 260, 2  # drawn at twice the size and shrunk, for smooth lines
 COLOURS = ("#1f6fb5", "#d9541e")

@@ -1,22 +1,26 @@
-"""Put the report together."""
+"""Put a report together: one page, and the files beside it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from basar_experiments.report import attempts, charts, tables
-from basar_experiments.report.cautions import still_falling
-from basar_experiments.report.runs import Run, find_runs, grouped, require_runs
+from basar_experiments.analysis import attempts, estimates
+from basar_experiments.analysis.attempts import grouped
+from basar_experiments.analysis.cautions import still_falling
+from basar_experiments.analysis.question import Question, questions_of
+from basar_experiments.files import write_text
+from basar_experiments.report import charts, figures, tables, wording
+from basar_experiments.report.runs import find_runs, require_runs
 from basar_experiments.report.scenes import MOST_FRAMES, Scene, for_player, scenes_of
-from basar_experiments.report.sections import figures, sections_of
-from basar_experiments.running.summary import show
-from basar_experiments.storage.files import write_text
-from basar_experiments.storage.run_folder import RunFolder
+from basar_experiments.runs.finished import Run
+from basar_experiments.runs.folder import RunFolder
+from basar_experiments.runs.summary import show
 
-PLAYER_CLIPS, PLAYER_BYTES = 60, 8_000_000
+PLAYER_CLIPS = 60
+PLAYER_BYTES = 8_000_000
 LISTED = 100  # rows of any list of clips on the page; the rest are in clips.csv
 
 TEMPLATES = jinja2.Environment(
@@ -28,52 +32,76 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.globals |= {
     "show": show,
-    "meanings": tables.MEANINGS,
-    "span": tables.span,
-    "percent": tables.percent,
-    "robust_range": tables.robust_range,
-    "with_interval": tables.with_interval,
+    "wording": wording,
+    "tables": tables,
+    "accuracy": estimates.accuracy,
+    "still_falling": still_falling,
+    "listed": LISTED,
 }
 
 
 def write_report(folder: Path) -> Path:
-    """Write `report.html`, with `table.csv`, `table.tex` and `clips.csv` beside it."""
+    """The report on the runs under a folder, with the paper's table."""
     require_runs(folder, assessed=False)
     refuse_foreign_files(folder, ("report.html", "table.csv", "table.tex", "clips.csv"))
     with RunFolder(folder).lock():  # so that the last of several processes writes last
         runs, unfinished = find_runs(folder, assessed=False)
-        table = attempts.of_runs(runs)
-        sections, rows = list(sections_of(runs, table)), tables.paper_table(table)
-        questions = [figures(runs, section) for section in sections]
-        saved = {"table.csv": tables.table_csv(rows), "table.tex": tables.table_latex(rows)}
-        page = TEMPLATES.get_template("report.html").render(
-            title=folder.resolve().name,
-            runs=runs,
-            falling=[
-                still_falling(attempts.of_results(run.record, run.columns)).sum() for run in runs
-            ],
-            going_on=[run for run in runs if not run.folder.finished],
-            unfinished=unfinished,
-            questions=questions,
-            table=rows,
-            headings=tables.HEADINGS,
-            labels=tables.varying(rows),
-            notes=tables.notes(rows),
-            downloads=tables.downloads(saved),
-            dropped={run.data: run.record["data"]["dropped"] for run in runs},
-            clips=player(
-                (f"{victim} on {section.title}", runs, best)
-                for section in sections
-                for victim, best in section.bests.items()
-            ),
-            listed=LISTED,
-        )
-        answers = (answer for question in questions for answer in question["answers"].values())
-        clips = [row for answer in answers for row in answer["rows"]]
-        saved["clips.csv"] = tables.csv_text([*map(list, clips[:1]), *map(dict.values, clips)])
-        for name, text in (saved | {"report.html": page}).items():
-            write_text(folder / name, text)
+        questions = list(questions_of(runs))
+        rows = tables.paper_table(attempts.of_runs(runs))
+        notes = [
+            f"{run.folder.path.name} is going on to a larger budget. These are its results at "
+            f"{run.settings['queries']} queries."
+            for run in runs
+            if not run.folder.finished
+        ]
+        if unfinished:
+            notes.append(f"Not finished, and left out: {', '.join(unfinished)}.")
+        files = {
+            "table.csv": tables.paper_csv(rows),
+            "table.tex": tables.paper_latex(rows),
+            "clips.csv": tables.clips_csv(questions, by_level=True),
+        }
+        write_page(folder, runs, questions, notes, files, table=rows)
     return folder / "report.html"
+
+
+def write_page(
+    folder: Path,
+    runs: Sequence[Run],
+    questions: Sequence[Question],
+    notes: Sequence[str],
+    files: Mapping[str, str],
+    table: Sequence[tables.Row] = (),
+    paragraph: str = "",
+) -> dict[Any, dict[str, charts.Chart]]:
+    """Write `report.html` and these files. Returns the charts of each question and each victim."""
+    drawn: dict[Any, Any] = {question: figures.of_question(question) for question in questions}
+    victims = [(question, victim) for question in questions for victim in question.ranked]
+    drawn |= {victim: figures.of_victim(question, victim) for question, victim in victims}
+    groups = [
+        (f"{victim.name} on {wording.title(question)}", question.runs, victim.best())
+        for question, victim in victims
+    ]
+    page = TEMPLATES.get_template("report.html").render(
+        title=folder.resolve().name,
+        runs=runs,
+        questions=questions,
+        notes=notes,
+        table=table,
+        paragraph=paragraph,
+        drawn=drawn,
+        dropped={run.data: run.record["data"]["dropped"] for run in runs},
+        clips=player(groups),
+        downloads={
+            name: charts.data_address("text/plain;charset=utf-8", text.encode())
+            for name, text in files.items()
+            if name != "clips.csv"
+        },
+    )
+    # The page comes first, since it marks the others as ours.
+    for name, text in {"report.html": page, **files}.items():
+        write_text(folder / name, text)
+    return drawn
 
 
 def refuse_foreign_files(folder: Path, names: Iterable[str]) -> None:

@@ -1,66 +1,20 @@
-"""The finished runs under a folder, without their motions."""
+"""Find the finished runs under a folder, and name what they differ in."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from basar_experiments.messages.errors import naming
-from basar_experiments.running.attack_settings import short_name
-from basar_experiments.running.settings import COMMON, Settings
-from basar_experiments.running.vetting import Signature
-from basar_experiments.storage.files import read_json
-from basar_experiments.storage.run_folder import ASSESSMENT_PLAN, FORMAT_VERSION, SEEDS, RunFolder
-from basar_experiments.storage.sweep_folder import listed_cells, victim_name
-
-Key = TypeVar("Key", bound=Hashable)
-MOTIONS = ("original", "adversarial", "mask")
-LIMITS_ROUNDING = 0.01  # in degrees: another machine may fit the same limits that far apart
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """`data`, `victim`, `threat` and `attack` are names, which differ wherever the things do."""
-
-    folder: RunFolder
-    record: dict[str, Any]
-    columns: dict[str, np.ndarray]
-    data: str = ""
-    victim: str = ""
-    threat: str = ""
-    attack: str = ""
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return self.record["settings"]
-
-    @property
-    def valid(self) -> bool:
-        return self.record["threat"]["valid"]
-
-    @property
-    def goal(self) -> str:
-        target = self.settings["target"]
-        if target in (None, "random"):
-            return "untargeted" if target is None else "random targets"
-        return f"to class {self.columns['classes'][self.columns['target'][0]]}"
-
-    @property
-    def split(self) -> str:
-        """The splits that its clips are from. `--clips` may name some outside `--split`."""
-        if "split" not in self.columns:
-            return "listed" if self.settings["clips"] else self.record["clean_split"]
-        return "+".join(filter(None, np.unique(self.columns["split"]).tolist())) or "all"
-
-    @cached_property
-    def limits(self) -> np.ndarray:
-        """Every number of the joint limits that were used."""
-        with naming(file := self.folder.path / "limits.json"):
-            return np.array(_numbers(read_json(file)), float)
+from basar_experiments.analysis.attempts import grouped
+from basar_experiments.runs.attack_settings import short_name
+from basar_experiments.runs.finished import Run
+from basar_experiments.runs.folder import ASSESSMENT_PLAN, FORMAT_VERSION, SEEDS, RunFolder
+from basar_experiments.runs.identity import ANSWERS, difference
+from basar_experiments.runs.settings import Settings
+from basar_experiments.runs.sweep_folder import listed_cells, victim_name
 
 
 def holds_runs(folder: Path, assessed: bool = True) -> bool:
@@ -92,33 +46,24 @@ def find_runs(folder: Path, assessed: bool = True) -> tuple[list[Run], list[str]
         for name in listed_cells(file.parent)
     }
     every = [RunFolder(path) for path in sorted(begun | listed)]
-    runs = named([read_run(run) for run in every if run.has_results])
-    runs.sort(
-        key=lambda run: (
-            run.data,
-            run.settings["target"] is not None,
-            run.goal,
-            not run.valid,
-            run.victim,
-            run.attack,
-        )
-    )
+    runs = sorted(named([Run.read(run) for run in every if run.has_results]), key=_place)
     return runs, [str(run.path.relative_to(folder)) for run in every if not run.has_results]
 
 
-def read_run(folder: RunFolder) -> Run:
-    record, results = folder.finished_record() or {}, folder.results
-    with naming(folder.path / "results.npz"):
-        return Run(folder, record, {key: results[key] for key in results if key not in MOTIONS})
+def _place(run: Run) -> tuple[Any, ...]:
+    targeted = run.settings["target"] is not None
+    return run.data, targeted, run.goal, not run.valid, run.victim, run.attack
 
 
 def named(runs: Sequence[Run]) -> list[Run]:
     """Name the data, victims, threats and attacks of runs that are shown together."""
-    data = _names(runs, lambda run: Path(run.settings["data"]).stem, _same_data)
+    data = _names(
+        runs, lambda run: Path(run.settings["data"]).stem, partial(_same, "data", "space")
+    )
     runs = [replace(run, data=name) for run, name in zip(runs, data, strict=True)]
     victims = _names(runs, lambda run: victim_name(run.settings["victim"]), _same_victim)
     threats = _names(runs, _threat_name, _same_limits, "{}, limits {}")
-    attacks = _names(runs, _attack_name, lambda a, b: _attack_terms(a) == _attack_terms(b))
+    attacks = _names(runs, _attack_name, partial(_same, "attack"))
     return [
         replace(run, victim=victim, threat=threat, attack=attack)
         for run, victim, threat, attack in zip(runs, victims, threats, attacks, strict=True)
@@ -128,7 +73,7 @@ def named(runs: Sequence[Run]) -> list[Run]:
 def _names(
     runs: Sequence[Run],
     short: Callable[[Run], str],
-    same: Callable[[Run, Run], bool],
+    same: Callable[..., bool],
     numbered: str = "{} ({})",
 ) -> list[str]:
     """Each run's short name, with a number where one name stands for several things."""
@@ -136,7 +81,7 @@ def _names(
     for name, alike in grouped(runs, short).items():
         things: list[list[Run]] = []
         for run in alike:
-            thing = next((own for own in things if all(same(run, other) for other in own)), [])
+            thing = next((own for own in things if all(same(a=run, b=other) for other in own)), [])
             if not thing:
                 things.append(thing)
             thing.append(run)
@@ -145,26 +90,18 @@ def _names(
     return [names[run] for run in runs]
 
 
-def _same_data(a: Run, b: Run) -> bool:
-    def terms(run: Run) -> list[Any]:
-        reading = [run.settings.get(key) for key in ("frames", "protocol", "data_layout")]
-        hashes = [run.record["fingerprints"].get(key) for key in ("data", "annotation")]
-        return [reading, hashes, [run.record["data"].get(key) for key in ("dims", "channels")]]
-
-    return terms(a) == terms(b)
+def _same(*about: str, a: Run, b: Run) -> bool:
+    return not difference(a.identity, b.identity, *about)
 
 
 def _same_victim(a: Run, b: Run) -> bool:
-    """The same files may load other weights, so the answers must agree too."""
-
-    def terms(run: Run) -> list[str]:
-        kind = run.settings["victim"].partition(":")[0]
-        return [kind, run.settings["layout"], run.record["fingerprints"]["victim"]]
-
-    if terms(a) != terms(b) or a.data != b.data:  # answers on other data tell nothing
-        return terms(a) == terms(b)
-    if a.record["signature"] and b.record["signature"]:
-        return Signature(**a.record["signature"]).matches(Signature(**b.record["signature"]))
+    if a.data != b.data:  # answers on other data tell nothing
+        unasked = {term: value for term, value in a.identity.items() if term != ANSWERS}
+        return not difference(unasked, b.identity, "victim")
+    if not _same("victim", a=a, b=b):
+        return False
+    if ANSWERS in a.identity and ANSWERS in b.identity:
+        return True
     # Format 1 has no signature, which leaves the clean answers on the clips that both have.
     _, ours, theirs = np.intersect1d(a.columns["names"], b.columns["names"], return_indices=True)
     agree = np.array_equal(a.columns["clean_label"][ours], b.columns["clean_label"][theirs])
@@ -172,32 +109,19 @@ def _same_victim(a: Run, b: Run) -> bool:
 
 
 def _threat_name(run: Run) -> str:
-    threat, version = run.record["threat"], run.record["format_version"]
+    threat, version = run.record["threat"], run.record["began"]
     parts = [threat["distance"], "valid" if run.valid else "free"]
     if threat["radius"]:
         parts.append("radius " + " ".join(map(str, sorted(threat["radius"]))))
     if threat["reject"] is not None:
         parts.append(f"reject {threat['reject']}")
-    if version < FORMAT_VERSION:  # its attacks were weaker, under the same names
+    if version < FORMAT_VERSION:  # which had other attacks or rules, under the same names
         parts.append(f"format {version}")
     return ", ".join(parts)
 
 
 def _same_limits(a: Run, b: Run) -> bool:
-    return a.data != b.data or limits_agree(a, b)
-
-
-def limits_agree(a: Run, b: Run) -> bool:
-    return a.limits.shape == b.limits.shape and np.allclose(
-        a.limits, b.limits, atol=LIMITS_ROUNDING, equal_nan=True
-    )
-
-
-def _numbers(value: Any) -> list[float]:
-    if isinstance(value, dict | list):
-        parts = value.values() if isinstance(value, dict) else value
-        return [number for part in parts for number in _numbers(part)]
-    return [value] if isinstance(value, int | float) else []
+    return a.data != b.data or _same("threat", a=a, b=b)
 
 
 def _attack_name(run: Run) -> str:
@@ -215,15 +139,3 @@ def _flag(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return f"--{name}" if value else f"--no{name}"
     return f"--{name}={','.join(map(str, value)) if isinstance(value, list | tuple) else value}"
-
-
-def _attack_terms(run: Run) -> list[Any]:
-    own = [_flag(key, run.settings[key]) for key in sorted(set(run.settings) - set(COMMON))]
-    return [own, *(run.record["fingerprints"].get(key) for key in ("attack", "surrogate"))]
-
-
-def grouped(things: Iterable[Any], key: Callable[[Any], Key]) -> dict[Key, list[Any]]:
-    groups = defaultdict(list)
-    for thing in things:
-        groups[key(thing)].append(thing)
-    return dict(groups)

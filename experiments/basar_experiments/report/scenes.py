@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from basar_experiments.messages.errors import naming
-from basar_experiments.report.runs import Run
+from basar_experiments.runs.finished import Run
 from basar_kinematics import Skeleton
 from basar_kinematics.manifold import presence_in
 from basar_kinematics.rig import Layout

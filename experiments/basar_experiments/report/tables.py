@@ -1,19 +1,19 @@
-"""The paper's table, and the forms that it is saved in. Users' text stays text in each."""
+"""The tables that a report saves: the paper's metrics, robust accuracy, and every clip."""
 
-import csv
-import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from basar_experiments.messages.terminal import plain
-from basar_experiments.report import attempts
-from basar_experiments.report.attempts import Attempts
-from basar_experiments.report.cautions import not_covered
-from basar_experiments.report.charts import data_address
-from basar_experiments.report.statistics import Estimate, estimate, share
-from basar_experiments.running.summary import NOT_ATTACKED, show
+from basar_experiments.analysis import attempts, estimates
+from basar_experiments.analysis.attempts import LEVELS, Attempts
+from basar_experiments.analysis.cautions import not_covered
+from basar_experiments.analysis.estimates import Estimate
+from basar_experiments.analysis.question import Question, Standing
+from basar_experiments.report import wording
+from basar_experiments.report.charts import class_name
+from basar_experiments.report.formats import csv_text, latex, tabular
+from basar_experiments.runs.summary import NOT_ATTACKED
 
 HEADINGS = {
     "l": ("l", "$l$"),
@@ -26,19 +26,6 @@ HEADINGS = {
 }
 FIGURES = (*HEADINGS, "max_shift", "foot_slide", "converged")  # those of table.csv
 LABELS = ("data", "victim", "goal", "attack", "queries", "clips", "split", "threat")
-MEANINGS = {
-    "l2": "the root-mean-square shift of a joint",
-    "linf": "the largest change of a coordinate",
-    "perceptual": (
-        "the root-mean-square shift of a joint, with its acceleration and foot slide weighed in"
-    ),
-}
-LATEX = str.maketrans(
-    {c: f"\\{c}" for c in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "-": "-{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # at the start of a row, these would belong to \\
-)
 
 
 class Row(NamedTuple):
@@ -62,11 +49,11 @@ def paper_table(table: Attempts) -> list[Row]:
 
 def _figure(name: str, attacked: Attempts) -> Estimate:
     if name == "success_rate":
-        return share(attacked["success"], attacked["names"])
+        return estimates.share(attacked["success"], attacked["names"])
     values, counted = attacked[name].astype(float), attacked["success"]
     if name == "foot_slide":  # only a clip with a planted joint has one
         counted = counted & ~np.isnan(values)
-    mean = share if name in ("on_manifold", "converged") else estimate
+    mean = estimates.share if name in ("on_manifold", "converged") else estimates.estimate
     return mean(values[counted], attacked["names"][counted])
 
 
@@ -82,38 +69,7 @@ def notes(rows: Sequence[Row]) -> dict[str, int]:
     return {joints: number for number, joints in enumerate(lists, 1)}
 
 
-def span(ends: Sequence[float], write: Callable[[float], str] = "{:.3g}".format) -> str:
-    """A figure that unresolved clips leave open between two ends."""
-    low, high = ends
-    if not np.isfinite(high):
-        return f"{write(low)} or more" if low > 0 else "not known"
-    return " to ".join(dict.fromkeys((write(low), write(high))))
-
-
-def robust_range(least: Estimate, most: Estimate) -> str:
-    """Robust accuracy's range, and an interval around all of it."""
-    ends = span((least.mean, most.mean), "{:.1%}".format)
-    return f"{ends} [{least.low:.1%}, {most.high:.1%}]"
-
-
-def with_interval(name: str, figure: Estimate) -> str:
-    """The mean alone, where its interval has no width or is not known."""
-    mean, low, high = (show(name, value) for value in figure)
-    return mean if low == high else f"{mean} [{low}, {high}]"
-
-
-def percent(share: float) -> str:
-    """To two significant digits, and never with an exponent."""
-    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
-
-
-def downloads(files: Mapping[str, str]) -> dict[str, str]:
-    """Addresses from which a page can save these texts."""
-    kind = "text/plain;charset=utf-8"
-    return {name: data_address(kind, text.encode()) for name, text in files.items()}
-
-
-def table_csv(rows: Sequence[Row]) -> str:
+def paper_csv(rows: Sequence[Row]) -> str:
     figures = (name + end for name in FIGURES for end in ("", "_low", "_high"))
     body = (
         [*row.labels.values(), *(x for own in row.figures.values() for x in own), row.not_covered]
@@ -122,44 +78,89 @@ def table_csv(rows: Sequence[Row]) -> str:
     return csv_text([[*LABELS, *figures, "om_does_not_cover"], *body])
 
 
-def csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    def cell(value: Any) -> Any:
-        if isinstance(value, str):  # a spreadsheet would run these as formulas
-            return (
-                f"'{value}"
-                if value.lstrip()[:1] in tuple("=+-@") or value[:1] in ("\t", "\r")
-                else value
-            )
-        return "n/a" if np.isnan(value) else f"{value:.6g}" if isinstance(value, float) else value
-
-    text = io.StringIO()
-    csv.writer(text).writerows([cell(value) for value in row] for row in rows)
-    return text.getvalue()
-
-
-def table_latex(rows: Sequence[Row]) -> str:
-    def text(value: object) -> str:
-        return plain(value).translate(LATEX)
-
-    def cells(row: Row) -> list[str]:
-        figures = {name: text(with_interval(name, row.figures[name])) for name in HEADINGS}
+def paper_latex(rows: Sequence[Row]) -> str:
+    numbers, body = notes(rows), []
+    for row in rows:
+        cells = {name: latex(wording.with_interval(name, row.figures[name])) for name in HEADINGS}
         if row.not_covered:
-            figures["on_manifold"] += f"$^{{{numbers[row.not_covered]}}}$"
-        return [*map(text, row.labels.values()), *figures.values()]
+            cells["on_manifold"] += f"$^{{{numbers[row.not_covered]}}}$"
+        body.append([*map(latex, row.labels.values()), *cells.values()])
+    head = [*LABELS, *(heading for _, heading in HEADINGS.values())]
+    below = [f"$^{{{n}}}$OM does not cover these joints: {latex(j)}." for j, n in numbers.items()]
+    return tabular("llllrrll" + "r" * len(HEADINGS), [head], body, below, r"p{\linewidth}")
 
-    numbers, columns = notes(rows), "llllrrll" + "r" * len(HEADINGS)
-    lines = [
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\hline",
-        " & ".join([*LABELS, *(latex for _, latex in HEADINGS.values())]) + r" \\",
-        r"\hline",
-        *(" & ".join(cells(row)) + r" \\" for row in rows),
-        r"\hline",
-        *(
-            rf"\multicolumn{{{len(columns)}}}{{p{{\linewidth}}}}"
-            rf"{{$^{{{number}}}$OM does not cover these joints: {text(joints)}.}} \\"
-            for joints, number in numbers.items()
-        ),
-        r"\end{tabular}",
+
+def robust_latex(question: Question) -> str:
+    radii = wording.radius_names(question)
+    unit = "distance" if question.radii else "share of body size"
+    doubts = list(dict.fromkeys(code for victim in question.ranked for code in victim.doubts))
+    body = []
+    for victim in question.ranked:
+        best = victim.best()
+        marks = ",".join(str(doubts.index(code) + 1) for code in victim.doubts)
+        shares = [[estimates.accuracy(best)] * 2, *question.robust(best)]
+        body.append(
+            [
+                latex(victim.name) + (f"$^{{{marks}}}$" if marks else ""),
+                victim.levels[-1],
+                *(
+                    wording.span([100 * end.mean for end in ends], "{:.1f}".format)
+                    for ends in shares
+                ),
+                wording.median(victim.best("labels")),
+                wording.median(best),
+            ]
+        )
+    accuracy = rf"\multicolumn{{{len(radii) + 1}}}{{c}}{{accuracy (\%) at a {unit}}}"
+    head = [
+        ["", "", accuracy, r"\multicolumn{2}{c}{median distance}"],
+        ["victim", "access", "clean", *map(latex, radii), "labels", "smallest"],
     ]
-    return "\n".join([*lines, ""])
+    named = ", ".join(f"$^{{{n}}}${code.replace('_', ' ')}" for n, code in enumerate(doubts, 1))
+    below = [f"Warnings: {named}."] if doubts else []
+    return tabular("ll" + "r" * (len(radii) + 3), head, body, below)
+
+
+def clip_rows(question: Question, victim: Standing, access: str | None) -> Iterator[dict[str, Any]]:
+    """A victim's nearest result for each clip, with this much access or else with any."""
+    best, classes = victim.best(access), question.run.columns["classes"]
+
+    def names(column: str) -> np.ndarray:
+        return np.array([class_name(classes, number) for number in best[column]])
+
+    def at(level: str) -> np.ndarray:
+        own = victim.best(level) if level in victim.levels else attempts.take(best, [])
+        found = dict(zip(attempts.keys(own, *attempts.CASE), own["distance"], strict=True))
+        return np.array([found.get(case, np.nan) for case in attempts.keys(best, *attempts.CASE)])
+
+    measures = "distance", "body_size", "max_shift", "foot_slide", "converged", "rate"
+    columns = {
+        **{key: best[key] for key in ("data", "goal", "victim")},
+        "clip": best["names"],
+        "class": names("label"),
+        "status": best["status"],
+        "best_attack": np.where(best["success"], best["attack"], ""),
+        "answer": names("adversarial_label"),
+        "joint_shift": best["joint_shift"],
+        "share_of_body": estimates.in_body_sizes(best)["distance"],
+        **{key: best[key] for key in ("split", "threat")},
+        "access": np.full(len(best["names"]), access) if access else best["access"],
+        "target": np.where(best["target"] < 0, "", names("target")),
+        "clean_answer": names("clean_label"),
+        **{key: best[key] for key in (*measures, "budget", "seed", "clean_rate")},
+        "declined": np.where(best["declined"] < 0, np.nan, best["declined"]),
+        **{f"from_{level}": at(level) for level in LEVELS},
+    }
+    return (dict(zip(columns, row, strict=True)) for row in attempts.keys(columns, *columns))
+
+
+def clips_csv(questions: Sequence[Question], by_level: bool) -> str:
+    """All that the figures and the verdicts are made from."""
+    rows = [
+        row
+        for question in questions
+        for victim in question.victims.values()
+        for access in (reversed(victim.levels) if by_level else [None])
+        for row in clip_rows(question, victim, access)
+    ]
+    return csv_text([*map(list, rows[:1]), *map(dict.values, rows)])

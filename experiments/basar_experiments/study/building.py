@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from basar_experiments.analysis.attempts import grouped
+from basar_experiments.files import write_json, write_text
 from basar_experiments.report.page import TEMPLATES
-from basar_experiments.report.runs import find_runs, grouped
+from basar_experiments.report.runs import find_runs
 from basar_experiments.report.scenes import Scene, for_player, scenes_of
-from basar_experiments.storage.files import write_json, write_text
 from basar_experiments.study import trials
 from basar_experiments.study.names import button_names
 from basar_experiments.study.trials import Sample, Trial

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from basar_experiments.data.ntu_classes import class_name
 from basar_experiments.data.options import read_classes
-from basar_experiments.report.runs import Run
+from basar_experiments.runs.finished import Run
 
 CODE = re.compile(r"[A-Za-z]?[0-9]+")  # "3" or "a01" tells a participant nothing
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
+from basar_experiments.analysis.attempts import grouped
+from basar_experiments.analysis.estimates import Estimate, estimate
+from basar_experiments.files import read_json, write_text
 from basar_experiments.report import charts
+from basar_experiments.report.formats import csv_text
 from basar_experiments.report.page import TEMPLATES
-from basar_experiments.report.runs import grouped
-from basar_experiments.report.statistics import Estimate, estimate
-from basar_experiments.report.tables import csv_text
-from basar_experiments.storage.files import read_json, write_text
 from basar_experiments.study.building import FORMAT_VERSION
 
 PREFERENCES = ("projected", "not projected", "cannot tell")

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from basar_experiments.report.runs import Run, grouped
+from basar_experiments.analysis.attempts import grouped
+from basar_experiments.runs.finished import Run
 
 ORIGINAL, ADVERSARIAL = 0, 1
 PER_CONTROL = 5  # one control is added for this many trials

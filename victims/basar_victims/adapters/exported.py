@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from basar_jax.victim.model import Victim
 from basar_victims.inputs import Inputs, Loaded, existing_file
 
 PLATFORMS = ("cpu", "cuda")
@@ -52,4 +53,4 @@ def load_export(where: str, inputs: Inputs) -> Loaded:
         answers = jax.lax.map(exported.call, filled.reshape(-1, batch, *x.shape[1:]))
         return answers.reshape(-1, *answers.shape[2:])[: len(x)]
 
-    return Loaded(layout.feed_traced(scores), True, (path,))
+    return Loaded(layout.feed(Victim(scores)), (path,))

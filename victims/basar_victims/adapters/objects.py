@@ -1,35 +1,41 @@
 """Models that are Python objects: named by `FILE.py:NAME`, or handed over in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Literal
 
+from basar_jax.victim.model import Victim
 from basar_victims.adapters import source
-from basar_victims.adapters.host import OnHost, from_function
-from basar_victims.adapters.pytorch import built, is_torch, torch_victim
+from basar_victims.adapters.host import from_function
+from basar_victims.adapters.pytorch import built, is_torch, torch_victim, weights_of
 from basar_victims.adapters.recognisers import fitted
 from basar_victims.extras import require
 from basar_victims.inputs import Inputs, Loaded
+from basar_victims.layout import OWN
 from basar_victims.recogniser import Ensemble, Recogniser
 
 
 def from_jax(function: Callable[[Any], Any], inputs: Inputs) -> Loaded:
-    return Loaded(inputs.input_layout.feed_traced(function), True, ())
+    victim = inputs.input_layout.feed(Victim.of(function))
+    return Loaded(victim, weights=partial(_constants, victim, inputs.shape))
 
 
 def from_numpy(function: Callable[[Any], Any], inputs: Inputs) -> Loaded:
-    victim = from_function(function, inputs.classes)
-    if getattr(function, "on_host", False):
-        victim = OnHost(victim.function, getattr(function, "vjp", None))
-    return Loaded(inputs.input_layout.feed(victim), False, ())
+    vjp = getattr(function, "vjp", None) if getattr(function, "on_host", False) else None
+    return Loaded(inputs.input_layout.feed(from_function(function, inputs.classes, vjp)))
 
 
 def from_torch(model: Any, inputs: Inputs) -> Loaded:
+    module = built(model)
     layout = inputs.input_layout
-    return Loaded(torch_victim(built(model), layout.text, layout.people), False, ())
+    victim = torch_victim(module, layout.text, layout.people)
+    return Loaded(victim, weights=partial(weights_of, module))
 
 
 def load_named(convert: Callable[[Any, Inputs], Loaded], where: str, inputs: Inputs) -> Loaded:
@@ -43,10 +49,12 @@ def load_torch(where: str, inputs: Inputs) -> Loaded:
 
 
 def from_object(model: Any, inputs: Inputs) -> Loaded:
-    if isinstance(model, Recogniser):
-        return Loaded(fitted(model, inputs), True, ())
-    if isinstance(model, Ensemble):
-        return Loaded(Ensemble(tuple(fitted(member, inputs) for member in model.members)), True, ())
+    if isinstance(model, Recogniser | Ensemble):
+        if isinstance(model, Ensemble):
+            model = Ensemble(tuple(fitted(member, inputs) for member in model.members))
+        else:
+            model = fitted(model, inputs)
+        return from_jax(model, replace(inputs, layout=OWN))
     if is_torch(model):
         return from_torch(model, inputs)
     if not callable(model):
@@ -54,6 +62,20 @@ def from_object(model: Any, inputs: Inputs) -> Loaded:
     shape = inputs.input_layout.shape(inputs.shape)
     in_jax = not getattr(model, "on_host", False) and _traceable(model, shape)
     return (from_jax if in_jax else from_numpy)(model, inputs)
+
+
+def _constants(victim: Victim, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+    """The arrays that a traced victim computes with, wherever its code got them from."""
+    programs = [jax.make_jaxpr(lambda x: victim(x))(jax.ShapeDtypeStruct(shape, jnp.float32))]
+    while programs:
+        program = programs.pop()
+        values = list(program.consts)
+        for step in program.eqns:
+            values += [given.val for given in step.invars if isinstance(given, Literal)]
+            programs += [p for p in jax.tree.leaves(step.params) if hasattr(p, "consts")]
+        for value in values:
+            if not jnp.issubdtype(jnp.result_type(value), jax.dtypes.prng_key):
+                yield np.asarray(value)
 
 
 def _traceable(function: Callable[[Any], Any], shape: tuple[int, ...]) -> bool:

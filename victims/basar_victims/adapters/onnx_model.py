@@ -56,7 +56,7 @@ def load_onnx(where: str, inputs: Inputs) -> Loaded:
         return np.concatenate([once(part) for part in filled])[: len(x)]
 
     victim = layout.feed(from_function(scores, inputs.classes))
-    return Loaded(victim, False, (path, *external_data(path)))
+    return Loaded(victim, (path, *external_data(path)))
 
 
 def external_data(path: Path) -> list[Path]:

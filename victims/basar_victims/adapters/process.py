@@ -62,7 +62,7 @@ def load_process(where: str, inputs: Inputs) -> Loaded:
     layout = inputs.input_layout
     process = Process(where, inputs.python, inputs.timeout)
     victim = layout.feed(from_function(process, inputs.classes))
-    return Loaded(victim, False, (process.file,) if process.file else ())
+    return Loaded(victim, (process.file,) if process.file else ())
 
 
 def _end(child: subprocess.Popen) -> None:

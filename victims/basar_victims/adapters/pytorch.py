@@ -2,14 +2,17 @@
 
 import inspect
 import sys
+from collections.abc import Iterator
 from typing import Any
 
-from basar_victims.adapters.host import OnHost
+import numpy as np
+
+from basar_jax.victim.model import Victim
 from basar_victims.extras import require
 from basar_victims.layout import OWN, InputLayout
 
 
-def torch_victim(module: Any, layout: str = OWN, people: int = 1) -> OnHost:
+def torch_victim(module: Any, layout: str = OWN, people: int = 1) -> Victim:
     """A PyTorch model as a victim with scores and gradients.
 
     It is asked in eval mode and full precision, on its own device, and is left as it was.
@@ -25,7 +28,20 @@ def torch_victim(module: Any, layout: str = OWN, people: int = 1) -> OnHost:
     if not is_torch(module):
         raise ValueError(f"expected a torch.nn.Module, not a {type(module).__name__}")
     model = TorchModule(module if isinstance(module, torch.nn.Module) else module.module())
-    return InputLayout(layout, people).feed(OnHost(model.scores, model.vjp, model.borrow))
+    return InputLayout(layout, people).feed(Victim(model.scores, True, model.vjp, model.borrow))
+
+
+def weights_of(model: Any) -> Iterator[np.ndarray]:
+    """A module's parameters and buffers. Quantised ones are packed in tuples."""
+    torch = sys.modules["torch"]
+    module = model if isinstance(model, torch.nn.Module) else model.module()
+    waiting = list(module.state_dict().values())
+    while waiting:
+        if isinstance(value := waiting.pop(), tuple | list):
+            waiting += value
+        elif torch.is_tensor(value) and not torch.nn.parameter.is_lazy(value):
+            plain = value.dequantize() if value.is_quantized else value.to_dense()
+            yield plain.detach().cpu().real.float().numpy()
 
 
 def is_torch(model: Any) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from basar_jax.victim.model import Victim
 from basar_kinematics.skeletons import NTU, OPENPOSE
 from basar_victims.checkpoints import read_checkpoint
 from basar_victims.compatibility import check_class_names, check_sizes
@@ -26,7 +27,7 @@ def load_trained(where: str, inputs: Inputs) -> Loaded:
             f"{inputs.frames}"
         )
     check_class_names(model.classes, inputs.classes)
-    return Loaded(recogniser, True, (Path(where),), model.classes)
+    return Loaded(Victim.of(recogniser), (Path(where),), model.classes)
 
 
 def load_published(network: str, where: str, inputs: Inputs, bones: bool = False) -> Loaded:
@@ -38,7 +39,7 @@ def load_published(network: str, where: str, inputs: Inputs, bones: bool = False
     # On NTU, each was trained on what its own script makes of the raw clips.
     trained_on = "" if parents == NTU.parents else None
     recogniser = Recogniser(config, weights, bones, trained_on=trained_on)
-    return Loaded(fitted(recogniser, inputs), True, (file,))
+    return Loaded(Victim.of(fitted(recogniser, inputs)), (file,))
 
 
 def load_msg3d(where: str, inputs: Inputs) -> Loaded:
@@ -49,5 +50,5 @@ def load_msg3d(where: str, inputs: Inputs) -> Loaded:
         load_published("msg3d", file, inputs, bones)
         for file, bones in zip(where.split(",", 1), (False, True), strict=True)
     ]
-    both = Ensemble(tuple(stream.function for stream in streams))  # type: ignore[misc]
-    return Loaded(both, True, streams[0].files + streams[1].files)
+    both = Ensemble(tuple(stream.function.function for stream in streams))  # type: ignore[misc]
+    return Loaded(Victim.of(both), streams[0].files + streams[1].files)

@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
+from jaxtyping import Float
 
+from basar_jax.victim.model import Pullback
 from basar_kinematics.platforms import out_of_memory
-from basar_victims.adapters.host import Pullback, Scores
 from basar_victims.adapters.precision import full_precision
 from basar_victims.adapters.torch_calls import AnyBatch, constants_of
 
@@ -55,7 +56,7 @@ class TorchModule:
         with full_precision(), evaluating(self.module), torch.no_grad():
             return _to_numpy(self.forward(self._to_torch(x)))
 
-    def vjp(self, x: Motions) -> tuple[Scores, Pullback]:
+    def vjp(self, x: Motions) -> tuple[Float[np.ndarray, "clips classes"], Pullback]:
         with self._recording(), evaluating(self.module):
             given = self._to_torch(x).requires_grad_()
             try:

@@ -1,0 +1,1 @@
+"""`arc` and `scores`: searches along the decision boundary, from labels or from scores."""

@@ -1,0 +1,276 @@
+"""Where `arc` looks: the part that draws its random directions, and learns from their answers."""
+
+import abc
+import math
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from basar_jax.attacks.arc import profile
+from basar_jax.attacks.arc.profile import SLOTS, Profile, Shares
+from basar_jax.attacks.base import normalised
+from basar_jax.attacks.space import Point, Space, ratio
+from basar_kinematics.vectors import dot, mix
+
+Memory = TypeVar("Memory")
+
+POOL_EVERY = 8  # queries
+AXIS_TWINS = 1 / 3  # the share of twins that compare the axes; the others, the spectrum's halves
+FADE = 0.93  # of the earlier answers' sum, at each pooling stage
+ECHO = 1.15  # the length of a probe's echo beside its fresh part, in a large batch
+SAME_ANSWER = 5.0  # the weight of a peer's poses if it is taken for the same class
+OWN_SHARE = 0.25  # of a clip's own poses
+# Beside the fresh part too: the length of each of a trim's scalings, and of the peers' blend.
+TRIM, PEERS = 0.28, 0.5
+CURVE_CUTOFF = 6.0  # in half-cycles per clip
+SETTLING, SETTLED = 38, 0.4  # over so many pooling stages, cells come to learn at this share
+
+
+class Probes(eqx.Module, Generic[Memory]):
+    """A source of directions. Only `draw` must be written."""
+
+    def init(self, space: Space) -> Memory:
+        return ()  # type: ignore[return-value]
+
+    @abc.abstractmethod
+    def draw(
+        self, space: Space, memory: Memory, centre: Point, key: PRNGKeyArray, number: Int[Array, ""]
+    ) -> tuple[Point, Memory]:
+        """Probe `number` of a search, at any length. `key` is the same for the whole search.
+
+        `centre` is the change so far.
+        """
+
+    def hear(self, memory: Memory, signal: Float[Array, ""]) -> Memory:
+        """Take in how the last probe did: about ±1, or 0 if it was not tried."""
+        return memory
+
+    def lesson(self, space: Space, memory: Memory, centre: Point, label: Int[Array, ""]) -> Any:
+        """For a pooling stage. The victim takes the change `centre` for `label`."""
+        return ()
+
+    def learn(
+        self, space: Space, memory: Memory, own: Any, lessons: Any, begun: Bool[Array, "clips"]
+    ) -> Memory:
+        return memory
+
+
+class WhiteProbes(Probes[tuple]):
+    """Every joint, frame and frequency alike, with nothing learnt."""
+
+    def draw(
+        self, space: Space, memory: tuple, centre: Point, key: PRNGKeyArray, number: Int[Array, ""]
+    ) -> tuple[Point, tuple]:
+        z = _signs(jax.random.fold_in(key, number), space.body.angles.directions.shape)
+        return space.tangent(mix(space.spread, z)), memory
+
+
+class Learnt(NamedTuple):
+    """What one clip knows of its victim.
+
+    Attributes:
+        shared: The batch's profile. `cutoff` and `cells` are this clip's own additions.
+        poses: A square root of the covariance of the changes of pose that the batch has found, and
+            `echo` the weight of their replay.
+        blend: The batch's changes, summed with random signs.
+        gains: `cells` for each frame, as amplitudes.
+        z: The last probe's signs. `recent` sums answer × z since the last pooling stage, and
+            `before` until then. `variance` is the first one's.
+        kept: If the last probe was a twin, the evidence that its agreeing with the one before,
+            whose answer was `signal`, would give. `twins` sums that evidence.
+        stages: The pooling stages so far.
+    """
+
+    shared: Profile
+    cutoff: Float[Array, ""]
+    cells: Float[Array, "joints slots"]
+    poses: Float[Array, "coordinates coordinates"]
+    echo: Float[Array, ""]
+    blend: Point
+    slots: Int[Array, "frames"]
+    gains: Float[Array, "joints frames"]
+    z: Point
+    recent: Point
+    before: Point
+    variance: Float[Array, ""]
+    signal: Float[Array, ""]
+    kept: Float[Array, "4"]
+    twins: Float[Array, "4"]
+    stages: Int[Array, ""]
+
+
+class Lesson(NamedTuple):
+    evidence: Profile
+    cells: Float[Array, "joints slots"]
+    poses: Float[Array, "coordinates coordinates"]
+    change: Point
+    label: Int[Array, ""]
+
+
+class LearntProbes(Probes[Learnt]):
+    """A guess at the gradient from the profile (see `profile.py`), plus an *echo* and a *trim*.
+
+    What fools a recogniser is mostly a few changes of pose with changing strengths. So the echo
+    replays, with random strengths over time, those that this clip and the others have found.
+
+    Much of the change so far is useless: left over from the start, or noise. The trim scales it up
+    and down at random: over time, by joint and axis, and by size. So it finds which parts can go.
+    The other clips' changes are tried too, under the same curve over time.
+    """
+
+    def init(self, space: Space) -> Learnt:
+        origin = jnp.zeros_like(space.body.angles.directions)
+        _, joints, frames = origin.shape
+        return Learnt(
+            shared=Profile.flat(joints),
+            cutoff=jnp.zeros(()),
+            cells=jnp.zeros((joints, SLOTS)),
+            poses=jnp.zeros((3 * joints, 3 * joints)),
+            echo=jnp.zeros(()),
+            blend=origin,
+            slots=profile.slots_of(space.body),
+            gains=jnp.ones((joints, frames)),
+            z=origin,
+            recent=origin,
+            before=origin,
+            variance=jnp.zeros(()),
+            signal=jnp.zeros(()),
+            kept=jnp.zeros(4),
+            twins=jnp.zeros(4),
+            stages=space.problem.spent // POOL_EVERY,
+        )
+
+    def draw(
+        self, space: Space, memory: Learnt, centre: Point, key: PRNGKeyArray, number: Int[Array, ""]
+    ) -> tuple[Point, Learnt]:
+        shares, shape = _shares(space, memory), (2, *memory.z.shape)
+        signs_key, twin_key = jax.random.split(jax.random.fold_in(key, number // 2))
+        reversal, kept = _twin(twin_key, shares, shape)
+        twin = number % 2 == 1
+        z = _signs(signs_key, shape) * jnp.where(twin, reversal, 1)
+
+        fresh, replay = profile.over_time(z, shares) * jnp.sqrt(shares.frames)
+        axes, joints = jnp.sqrt(shares.axes)[:, None, None], jnp.sqrt(shares.joints)[:, None]
+        fresh = mix(space.spread, fresh * axes * joints * memory.gains)
+        trim, curve = _trim(space, centre, jax.random.fold_in(signs_key, number))
+        fresh = ratio(fresh, space.length(fresh)) + TRIM * trim
+        # A push on a joint may bend the bones around it, or carry its limb along. Pairs take turns.
+        fresh = jnp.where(number % 4 < 2, space.nearest(fresh), space.tangent(fresh))
+        echo = (memory.poses @ replay.reshape(len(memory.poses), -1)).reshape(fresh.shape)
+        # The poses mix the axes, so an axis is reversed afterwards. They have its size in part.
+        flipped = jnp.where(twin & (kept[3] == 0), reversal[0, :, :1, :1], 1)
+        echo = space.tangent(echo * jnp.sqrt(axes) * flipped)
+        probe = ratio(fresh, space.length(fresh)) + memory.echo * ratio(echo, space.length(echo))
+        probe += PEERS * curve * memory.blend
+        return probe, memory._replace(z=z[0], kept=kept * twin)
+
+    def hear(self, memory: Learnt, signal: Float[Array, ""]) -> Learnt:
+        evidence = signal * memory.signal * memory.kept
+        cutoff = memory.cutoff + profile.OWN_CUTOFF_RATE * evidence[3]
+        return memory._replace(
+            cutoff=profile.within_cutoffs(cutoff, memory.shared.cutoff),
+            recent=memory.recent + signal * memory.z,
+            variance=memory.variance + signal**2,
+            signal=signal,
+            twins=memory.twins + evidence,
+        )
+
+    def lesson(self, space: Space, memory: Learnt, centre: Point, label: Int[Array, ""]) -> Lesson:
+        shares = _shares(space, memory)
+        # The variance once the earlier sum is full.
+        settled = jnp.maximum(memory.variance, 4) ** 2 / (1 - FADE**2)
+        cells = profile.agreement(memory.recent, memory.before, shares) * space.body.mask[..., 0].T
+        # The signal weakens as the search closes in, and the noise does not.
+        pace = SETTLED + (1 - SETTLED) / (1 + (memory.stages / SETTLING) ** 2)
+        cells = pace * ratio(cells, jnp.sqrt(settled))
+        frames = profile.excess(cells.T, shares.frames, shares.joints)
+        evidence = Profile(
+            axes=memory.twins[:3],
+            cutoff=memory.twins[3],
+            joints=profile.excess(cells, shares.joints, shares.frames),
+            slots=profile.by_slot(frames, memory.slots),
+        )
+        change = ratio(centre, space.length(centre))
+        poses = change.reshape(len(memory.poses), -1)
+        cells = profile.by_slot(cells, memory.slots)
+        return Lesson(
+            evidence, cells, jnp.matmul(poses, poses.T, precision="highest"), change, label
+        )
+
+    def learn(
+        self,
+        space: Space,
+        memory: Learnt,
+        own: Lesson,
+        lessons: Lesson,
+        begun: Bool[Array, "clips"],
+    ) -> Learnt:
+        weights = begun * jnp.where(lessons.label == own.label, SAME_ANSWER, 1)
+        # A GPU's default, TF32, rounds by more than the jitter below, and Cholesky then fails.
+        theirs = jnp.tensordot(ratio(weights, weights.sum()), lessons.poses, 1, precision="highest")
+        poses = (1 - OWN_SHARE) * theirs + OWN_SHARE * own.poses
+        poses = ratio(poses, jnp.trace(poses)) + 1e-5 * jnp.eye(len(poses))
+        cells = (1 - profile.FORGET) * memory.cells + profile.OWN_CELL_RATE * own.cells
+        signs = _signs(jax.random.key(memory.stages), weights.shape)
+        blend = space.tangent(jnp.tensordot(weights * signs, lessons.change, 1))
+        crowd = begun.sum() / (begun.sum() + 2)
+        return memory._replace(
+            shared=profile.pooled(memory.shared, lessons.evidence, begun),
+            cells=cells,
+            gains=jnp.exp(cells / 2)[:, memory.slots],
+            poses=jnp.linalg.cholesky(poses),
+            echo=ECHO * jnp.sqrt(crowd),
+            blend=crowd * ratio(blend, space.length(blend)),
+            recent=jnp.zeros_like(memory.recent),
+            before=FADE * memory.before + memory.recent,
+            variance=jnp.zeros(()),
+            twins=jnp.zeros(4),
+            stages=memory.stages + 1,
+        )
+
+
+def _trim(space: Space, centre: Point, key: PRNGKeyArray) -> tuple[Point, Float[Array, "frames"]]:
+    """x·(τ ± 1 ± |x|²), and τ: a random curve over time. Each term has a length of about 1.
+
+    x is the joints' shifts. Each joint and axis has its own first sign.
+    """
+    (axes, joints, frames), active = centre.shape, space.body.mask.any((1, 2))
+    signs = _signs(key, (frames + axes * joints + 1,))
+    half_cycles = jnp.arange(frames) * active.mean()
+    curve = profile.from_spectra(signs[:frames] / (1 + (half_cycles / CURVE_CUTOFF) ** 2))
+    curve = normalised(curve * active) * jnp.sqrt(active.sum())
+    x = normalised(mix(space.jacobian, centre))
+    scaled = x * (curve + signs[frames:-1].reshape(axes, joints, 1))
+    return mix(space.spread, scaled + signs[-1] * normalised(x * dot(x, x))), curve
+
+
+def _shares(space: Space, memory: Learnt) -> Shares:
+    own = memory.shared._replace(cutoff=memory.shared.cutoff + memory.cutoff)
+    return profile.shares_of(own, space.body, memory.slots)
+
+
+def _signs(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    """They serve as well as Gaussians, and one random word gives 32."""
+    count = math.prod(shape)
+    words = jax.random.bits(key, (-(-count // 32), 1), jnp.uint32)
+    bits = (words >> jnp.arange(32, dtype=jnp.uint32)) & 1
+    return (1 - 2 * bits.astype(jnp.float32)).ravel()[:count].reshape(shape)
+
+
+def _twin(
+    key: PRNGKeyArray, shares: Shares, shape: tuple[int, ...]
+) -> tuple[Array, Float[Array, "4"]]:
+    """The signs that a twin reverses, and its agreement's evidence on the axes and cut-off."""
+    draws = jax.random.uniform(key, (5 + math.prod(shape[:-1]),), jnp.float32)
+    of_axes, signs = draws[0] < AXIS_TWINS, jnp.where(draws[1:5] < 0.5, -1.0, 1.0)
+    axes, keeps_fast = signs[:3] * (shares.axes > 0), signs[3]
+    # The frequency that straddles the median power is shared out among the rows.
+    within = draws[5:].reshape(*shape[:-1], 1)
+    side = jnp.cumsum(shares.frequencies) - within * shares.frequencies - 0.5
+    by_axis = jnp.stack([signs[:3], jnp.ones(3)])[..., None, None]
+    reversal = jnp.where(of_axes, by_axis, jnp.where(side * keeps_fast < 0, -1.0, 1.0))
+    excess = axes - shares.axes * axes.sum()
+    return reversal, jnp.append(excess * of_axes, keeps_fast * ~of_axes)

@@ -1,0 +1,1 @@
+"""The paper's own attack, and its sub-routines."""

@@ -1,0 +1,1 @@
+"""`whitebox`: the search from gradients."""

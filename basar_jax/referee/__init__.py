@@ -1,0 +1,1 @@
+"""Count every query, keep the best distance, and confirm it."""

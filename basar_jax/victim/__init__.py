@@ -1,0 +1,1 @@
+"""A victim: its one type, how it is asked, and what its answers say."""

@@ -1,0 +1,133 @@
+"""What a victim's output says: a label, scores, and a margin towards the goal.
+
+`xp` is NumPy for a victim outside JAX, whose answers may be read inside a callback.
+"""
+
+import enum
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from basar_jax.goal import ANY_NUMBER, DECLINED, Goal
+
+NO_LABEL = -2  # stands for scores with no winner, or a label that is no class number
+NO_LABEL_CAUSE = (
+    "returned NaN, only infinite scores, or a label that is no class number (for one probability "
+    "p a clip, return the two columns 1 - p and p)"
+)
+BEST_RIVAL = -1  # as an aim: whichever class that meets the goal has the highest score
+
+
+class VictimError(ValueError):
+    """The victim raised, or answered with something that is neither labels nor scores."""
+
+
+class NoScoresError(VictimError):
+    """The victim gives labels, where scores are needed."""
+
+
+class BatchError(VictimError):
+    """The victim's answer about a motion depends on the other motions of its call."""
+
+
+class SurrogateError(ValueError):
+    """The same, of a transfer attack's surrogate."""
+
+
+class Access(enum.IntEnum):
+    """How much an attack is shown of each answer. Each level includes those before it."""
+
+    LABELS = 0
+    SCORES = 1
+    GRADIENTS = 2
+
+
+class Answer(NamedTuple):
+    """What is above the access asked for is None.
+
+    Attributes:
+        margin: The aim's score less that of the best class that does not meet the goal: positive
+            where the victim is fooled. Probabilities count by their logarithms.
+        gradient: The margin's.
+    """
+
+    label: Int[Array, "*clips"]
+    scores: Float[Array, "*clips classes"] | None = None
+    margin: Float[Array, "*clips"] | None = None
+    gradient: Float[Array, "*clips frames joints channels"] | None = None
+
+
+def read_output(output: Any, rows: int, xp: ModuleType = jnp) -> Any:
+    """A victim's output about `rows` motions, as labels `(rows,)` or scores `(rows, classes)`."""
+    expected = f"labels ({rows},) or scores ({rows}, classes)"
+    try:
+        output = xp.asarray(output)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise VictimError(f"returned {type(output).__name__}, not {expected}: {error}") from error
+    if not (jnp.issubdtype(output.dtype, jnp.number) or output.dtype == bool):
+        raise VictimError(f"returned values of type {output.dtype}, not {expected}")
+    if rows == 1 and (output.ndim == 0 or (output.ndim == 1 and len(output) > 1)):
+        output = output[None]  # a final `.squeeze()` has taken the batch's axis
+    if output.ndim not in (1, 2) or len(output) != rows or 0 in output.shape:
+        raise VictimError(f"returned shape {output.shape}, not {expected}")
+    if output.shape[1:] == (1,):
+        raise VictimError(
+            f"returned a single column, {output.shape}: return {expected}; for one probability p, "
+            "the two columns 1 - p and p"
+        )
+    return output
+
+
+def read_labels(output: Any, rows: int, xp: ModuleType = jnp) -> Any:
+    """The labels in a victim's output; `NO_LABEL` where there is none."""
+    output = read_output(output, rows, xp)
+    if output.ndim == 1:
+        number = output * 1.0
+        is_label = (number >= DECLINED) & (number < ANY_NUMBER) & (number == xp.floor(number))
+        return xp.where(is_label, number, NO_LABEL).astype(np.int32)
+    top = output.max(1)  # NaN if any is
+    tied = xp.isinf(top) & ((output == top[:, None]).sum(1) > 1)
+    return xp.where(xp.isnan(output).any(1) | tied, NO_LABEL, output.argmax(1)).astype(np.int32)
+
+
+def as_logits(scores: Float[Any, "*clips classes"], xp: ModuleType = jnp) -> tuple[Any, Any]:
+    """Scores as they are, or probabilities' logarithms; and the derivative of that."""
+    total = xp.maximum(scores, 0).sum(-1, keepdims=True)
+    negative = ((scores < 0) & xp.isfinite(scores)).any(-1, keepdims=True)  # -inf only pads
+    is_probability = (xp.abs(total - 1) < 1e-3) & ~negative
+    positive = xp.maximum(scores, 1e-30)
+    logits = xp.clip(xp.where(is_probability, xp.log(positive), scores), -1e30, 1e30)
+    return logits, xp.where(is_probability, 1 / positive, 1)
+
+
+def read_scores(
+    output: Any, goal: Goal, aim: Any, xp: ModuleType = jnp, soft: bool = False
+) -> tuple[Answer, Any]:
+    """An answer with scores and margin, and the margin's derivative with respect to the scores.
+
+    Args:
+        soft: Let all classes on either side count, by their softmax: the slope of the log-odds.
+    """
+    scores = read_output(output, len(aim), xp)
+    if scores.ndim != 2:
+        raise NoScoresError("returned labels, but this attack needs scores")
+    labels, scores = read_labels(scores, len(aim), xp), scores.astype(np.float32)
+    classes = xp.arange(scores.shape[1])
+    fooling = goal.met_by_each(classes)
+    aimed = fooling & ((aim[:, None] == BEST_RIVAL) | (classes == aim[:, None]))
+
+    logits, derivatives = as_logits(scores, xp)
+
+    def shares(side: Any) -> Any:
+        own = xp.where(side, logits, -2e30)
+        if not soft:
+            return side & (classes == own.argmax(1)[:, None])
+        weights = xp.exp(own - own.max(1, keepdims=True))
+        return side * weights / weights.sum(1, keepdims=True)
+
+    weights = shares(aimed).astype(np.float32) - shares(~fooling)
+    slopes = (weights * derivatives).astype(np.float32)
+    return Answer(labels, scores, (weights * logits).sum(1).astype(np.float32)), slopes

@@ -1,0 +1,1 @@
+"""From finished runs to figures, warnings and verdicts. Every function is pure."""

@@ -1,0 +1,125 @@
+"""The warnings on a victim's figures. Every command, page and verdict takes them from here."""
+
+import numpy as np
+
+from basar_experiments.analysis import attempts
+from basar_experiments.analysis.attempts import REPLAY, Attempts
+from basar_experiments.runs.clean_pass import CAUSES
+
+MANY = 0.25  # of the clips: fewer change a median little
+MANY_DECLINED = 0.1  # of one attack's queries
+FEW_UNRESOLVED = 0.05  # of the clips: so few put no verdict in doubt, and count as ties
+# A search is outdone by one that ends this many times nearer. Sound gradients lose to nothing,
+# while a sound search without them may end a third further out than a replay from gradients.
+OUTDONE = 1.2
+OUTDONE_BY_FAR = 1.5
+
+# What each warning means, and its remedy.
+WARNINGS = {
+    "near_chance": f"Its accuracy is near chance, so its distances say little. {CAUSES}.",
+    "stochastic": (
+        "Its answers change between identical calls, which can stall a search without making a "
+        "model robust, so its distances cannot be quoted. Assess it beside the same model with the "
+        "noise off, and believe the smaller distance."
+    ),
+    "declines": (
+        "Declining can stall a search that a subtler change would get past, so it may be far "
+        "weaker than it looks. Assess it beside the same model with its detector off."
+    ),
+    "masked_gradients": (
+        "Its answers hide the way to its boundary, so it may be far weaker than it looks. Assess "
+        "it beside a copy that returns logits, with no rounding, detach() or added noise."
+    ),
+    "not_converged": (
+        "Its distances were still falling, so it is weaker than it looks. Give gradients if it has "
+        "any, or go further with basar attack and more --queries."
+    ),
+    "unresolved": (
+        "A failed search does not show that it is robust. Quote the low end of each range, and "
+        "check that it ever gives the classes sought."
+    ),
+    "loose_limits": (
+        "They have no effective limit, so a change there may be one that no person could make. "
+        "Watch the motions, and give tighter --limits if they look wrong."
+    ),
+}
+
+
+def cautions(rows: Attempts) -> dict[str, str]:
+    """The evidence for each of the `WARNINGS` that applies to one victim's rows."""
+    best = attempts.best(rows)
+    falling = still_falling(attempts.best(attempts.take(rows, rows["access"] != REPLAY)))
+    unresolved = np.isnan(best["distance"])
+    joints = not_covered(rows)
+    found = {
+        "near_chance": rows["near_chance"].any() and f"{rows['clean_accuracy'][0]:.1%} right",
+        "stochastic": rows["random"].any() and _lowest_rate(best),
+        "declines": _declines(rows),
+        "masked_gradients": rows["fault"][0] or _outdone(rows, best),
+        "not_converged": falling.mean() > MANY and f"{_count(falling)} not converged",
+        "unresolved": unresolved.any() and f"{_count(unresolved)} unresolved",
+        "loose_limits": joints and f"OM does not cover these joints: {joints}",
+    }
+    return {code: evidence for code, evidence in found.items() if evidence}
+
+
+def doubts(rows: Attempts) -> list[str]:
+    """The warnings because of which a victim's distances may be a search's failure."""
+    harmless = {"loose_limits"}  # limits are the same for all
+    if np.isnan(attempts.best(rows)["distance"]).mean() <= FEW_UNRESOLVED:
+        harmless.add("unresolved")
+    return [code for code in cautions(rows) if code not in harmless]
+
+
+def still_falling(rows: Attempts) -> np.ndarray:
+    """The clips whose search has not converged. One that stopped within a radius need not."""
+    return rows["success"] & ~rows["converged"] & (rows["distance"] > rows["stop"])
+
+
+def not_covered(rows: Attempts) -> str:
+    """The joints that OM does not cover."""
+    return "; ".join(filter(None, dict.fromkeys(rows["loose_joints"].tolist())))
+
+
+def _count(which: np.ndarray) -> str:
+    return f"{which.sum()} of {len(which)} clips"
+
+
+def _lowest_rate(best: Attempts) -> str:
+    rates = best["rate"][best["success"] & ~np.isnan(best["rate"])]
+    if not len(rates):
+        return "it is random"
+    return f"each result fools it more often than not; the lowest rate was {rates.min():.1%}"
+
+
+def _declines(rows: Attempts) -> str | None:
+    if (rows["may_decline"] & (rows["declined"] < 0)).any():
+        return "its run's format did not count the queries that it declined"
+    searched = attempts.take(rows, rows["status"] != "misclassified")
+    shares = {
+        attack: own["declined"].sum() / own["queries"].sum()
+        for (attack,), own in attempts.split_by(searched, "attack").items()
+    }
+    if max(shares.values(), default=0) <= MANY_DECLINED:
+        return None
+    attack = max(shares, key=shares.__getitem__)
+    return f"it declined {shares[attack]:.0%} of the queries of {attack}"
+
+
+def _outdone(rows: Attempts, best: Attempts) -> str | None:
+    """Whether the search with the most access lost to a weaker level, or to a replay."""
+    gradients, replays = rows["access"] == "gradients", rows["access"] == REPLAY
+    rivals = {"a weaker level": ~gradients & ~replays, "a replay": replays}
+    if gradients.any():
+        own, factor, what = gradients, OUTDONE, "its gradients lose"
+    else:
+        own, factor, what = rivals.pop("a weaker level"), OUTDONE_BY_FAR, "its own search loses"
+    ours = attempts.nearest(attempts.take(rows, own), best)
+    tried = attempts.among(best, attempts.take(rows, own), *attempts.CASE)
+    for rival, chosen in rivals.items():
+        # Only a fooled clip counts: a random victim may seem misclassified to one run alone.
+        theirs = attempts.nearest(attempts.take(rows, chosen & rows["success"]), best)
+        lost = (~np.isnan(theirs) & ~(ours <= factor * theirs))[tried]
+        if lost.mean() > MANY:
+            return f"{what} to {rival} on {_count(lost)}"
+    return None

@@ -1,0 +1,111 @@
+"""Victims on the same clips, under one threat. A sweep has several questions, an assessment one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from basar_experiments.analysis import attempts, cautions, estimates, verdict
+from basar_experiments.analysis.attempts import CASE, LEVELS, QUESTION, REPLAY, TERMS, Attempts
+from basar_experiments.analysis.estimates import BODY_SHARES, Estimate
+from basar_experiments.runs.finished import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """One victim's part of a question.
+
+    Attributes:
+        every: All of its rows, which its warnings come from.
+        rows: Those that its figures come from; see `Question.victims`.
+    """
+
+    name: str
+    every: Attempts
+    rows: Attempts
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return tuple(level for level in LEVELS if level in self.rows["access"])
+
+    @property
+    def replayed(self) -> bool:
+        return REPLAY in self.rows["access"]
+
+    def best(self, access: str | None = None) -> Attempts:
+        """Each clip's nearest result with this much access or less; by default, replays too."""
+        return attempts.best(attempts.up_to(self.rows, access) if access else self.rows)
+
+    @cached_property
+    def warnings(self) -> dict[str, str]:
+        return cautions.cautions(self.every)
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        return cautions.doubts(self.every)
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """`table` is made from `runs`. Robust accuracy is at `radii`, or at shares of body size."""
+
+    runs: Sequence[Run]
+    table: Attempts
+    radii: Sequence[float]
+
+    @property
+    def run(self) -> Run:
+        """One of its runs, for what they all share."""
+        return self.runs[self.table["run"][0]]
+
+    @cached_property
+    def victims(self) -> dict[str, Standing]:
+        """A row counts if every other victim with that level of access has its like."""
+        every, found = attempts.by_victim(self.table), {}
+        shared = next(attempts.on_equal_terms(self.table), self.table)
+        for name, own in every.items():
+            counts = attempts.among(own, shared, *CASE)
+            for other in every.values():
+                lacked = ~np.isin(own["access"], other["access"]) | (own["access"] == REPLAY)
+                counts &= lacked | attempts.among(own, other, *TERMS)
+            found[name] = Standing(name, own, attempts.take(own, counts))
+        return found
+
+    @cached_property
+    def ranked(self) -> list[Standing]:
+        """By median distance, from the largest. Those in doubt come after all the others."""
+
+        def place(victim: Standing) -> tuple[bool, float]:
+            return bool(victim.doubts), -estimates.quantile(victim.best())[0]
+
+        return sorted(self.victims.values(), key=place)
+
+    @property
+    def levels(self) -> list[str]:
+        return [level for level in LEVELS if any(level in v.levels for v in self.ranked)]
+
+    @cached_property
+    def comparisons(self) -> list[verdict.Comparison]:
+        return verdict.compare(self.table, verdict.doubts_of(self.table))
+
+    @property
+    def harder_to_fool(self) -> list[tuple[str, str]]:
+        order = list(self.victims).index
+        wins = [(pair.first, pair.second) for pair in self.comparisons if pair.harder]
+        return sorted(wins, key=lambda pair: [*map(order, pair)])
+
+    def robust(self, best: Attempts) -> list[tuple[Estimate, Estimate]]:
+        """Robust accuracy's two ends at each radius."""
+        best = best if self.radii else estimates.in_body_sizes(best)
+        return [estimates.robust_accuracy(best, radius) for radius in self.radii or BODY_SHARES]
+
+
+def questions_of(runs: Sequence[Run]) -> Iterator[Question]:
+    """One for each data set, split, goal and threat; or more, where victims share no attempt."""
+    for table in attempts.split_by(attempts.of_runs(runs), *QUESTION).values():
+        radii = sorted(runs[table["run"][0]].record["threat"]["radius"] or ())
+        for group in attempts.on_equal_terms(table):
+            yield Question(
+                runs, attempts.take(table, attempts.among(table, group, "victim")), radii
+            )

@@ -1,1 +1,0 @@
-"""`basar assess`: one fixed protocol of runs, checks on them, and a verdict."""

@@ -1,0 +1,1 @@
+"""`basar assess`: one fixed protocol of runs on each victim."""

@@ -1,0 +1,77 @@
+"""An assessment on disk: its plan, a folder of runs for each victim, and `assessment.json`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from basar_experiments.files import read_record, safe_name, write_json
+from basar_experiments.protocol import standard
+from basar_experiments.runs import identity
+from basar_experiments.runs.folder import ASSESSMENT, ASSESSMENT_PLAN, RunFolder
+from basar_experiments.runs.settings import Settings
+
+FORMAT_VERSION = 1
+REPORT_FILES = ("report.html", "table.tex", "protocol.tex", "clips.csv", "ranking.json", "charts")
+
+
+def distinct(names: Iterable[str], numbered: str = "{} ({})") -> list[str]:
+    """The names, with a number on each that came before, in capitals or not."""
+    found: dict[str, str] = {}
+    for name in names:
+        own, number = name, 1
+        while own.casefold() in found:
+            own = numbered.format(name, number := number + 1)
+        found[own.casefold()] = own
+    return list(found.values())
+
+
+def homes(names: Sequence[str]) -> list[str]:
+    """Each victim's folder, as a path from the assessment's."""
+    plain = (safe_name(name).encode()[:60].decode(errors="ignore") for name in names)
+    return [f"victims/{name}" for name in distinct((n.replace(" ", "-") for n in plain), "{}-{}")]
+
+
+def claim(folder: Path, settings: Settings, access: str, names: Sequence[str]) -> None:
+    """Record an assessment. A later one may add victims, but change nothing else."""
+    # Each run compares its own victim and files. No search stops at a radius, so that may change.
+    own = ("victim", "radius")
+    chosen = (name for name, f in standard.CHOSEN.items() if not (f.is_file or name in own))
+    shared = {name: getattr(settings, name) for name in chosen} | {"access": access}
+    with RunFolder(folder).lock():
+        if not (folder / ASSESSMENT_PLAN).exists():
+            refuse_if_used(folder)
+            head = {"format_version": FORMAT_VERSION, "protocol": standard.record()}
+            write_json(folder / ASSESSMENT_PLAN, head | {"settings": shared})
+            return
+        plan = read(folder / ASSESSMENT_PLAN)
+        was, now = map(identity.of_settings, (plan["settings"], shared))
+        changes = identity.difference(was, now)
+        if plan["protocol"] != standard.record():
+            changes.append(outdated(folder))
+        if (folder / ASSESSMENT).exists():
+            before = (victim["name"] for victim in read(folder / ASSESSMENT)["victims"])
+            changes += [f"it has the victim {name} too" for name in before if name not in names]
+        if changes:
+            raise identity.AnotherRunError(folder, "assessment", changes)
+
+
+def outdated(folder: Path) -> str:
+    """Why an assessment under another protocol cannot go on, and what can be done with it."""
+    name = read(folder / ASSESSMENT_PLAN)["protocol"]["name"]
+    shown = "it" if (folder / ASSESSMENT).exists() else "the runs that it has finished"
+    return (
+        f"it was begun under {name}, whose figures cannot be mixed with those of {standard.NAME}; "
+        f"basar report still shows {shown}"
+    )
+
+
+def refuse_if_used(folder: Path) -> None:
+    RunFolder(folder).refuse_if_used()
+    for name in REPORT_FILES:
+        if (folder / name).exists():
+            raise ValueError(f"{folder / name} would be overwritten: choose a new folder")
+
+
+def read(file: Path) -> dict[str, Any]:
+    victims = ["victims"] if file.name == ASSESSMENT else []
+    return read_record(file, FORMAT_VERSION, "protocol", "settings", *victims)

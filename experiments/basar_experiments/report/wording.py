@@ -1,0 +1,172 @@
+"""What the terminal, the notebook and the page all say of a question."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from basar_experiments.analysis import attempts, estimates
+from basar_experiments.analysis.attempts import Attempts, grouped
+from basar_experiments.analysis.cautions import WARNINGS
+from basar_experiments.analysis.estimates import BODY_SHARES, Estimate
+from basar_experiments.analysis.question import Question, Standing
+from basar_experiments.runs.summary import show
+
+MEANINGS = {
+    "l2": "the root-mean-square shift of a joint",
+    "linf": "the largest change of a coordinate",
+    "perceptual": (
+        "the root-mean-square shift of a joint, with its acceleration and foot slide weighed in"
+    ),
+}
+FEW_PAIRS = 3  # the evidence for more is left to the page's table
+
+
+def span(ends: Sequence[float], write: Callable[[float], str] = "{:.3g}".format) -> str:
+    """A figure that unresolved clips leave open between two ends."""
+    low, high = ends
+    if not np.isfinite(high):
+        return f"{write(low)} or more" if low > 0 else "not known"
+    return " to ".join(dict.fromkeys((write(low), write(high))))
+
+
+def percent(share: float) -> str:
+    """To two significant digits, and never with an exponent."""
+    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+
+
+def with_interval(name: str, figure: Estimate) -> str:
+    """The mean alone, where its interval has no width or is not known."""
+    mean, low, high = (show(name, value) for value in figure)
+    return mean if low == high else f"{mean} [{low}, {high}]"
+
+
+def robust_span(least: Estimate, most: Estimate) -> str:
+    return span((least.mean, most.mean), "{:.1%}".format)
+
+
+def median(best: Attempts) -> str:
+    ends = estimates.quantile(best)
+    within = len(best["stop"]) and 0 < ends[1] <= best["stop"].max()
+    return f"at most {span(ends)}" if within else span(ends)
+
+
+def median_share(best: Attempts) -> str:
+    return span(estimates.quantile(estimates.in_body_sizes(best)), percent)
+
+
+def title(question: Question) -> str:
+    run = question.run
+    return f"{run.data} ({run.split} clips), {run.goal}; {run.threat}"
+
+
+def radius_names(question: Question) -> list[str]:
+    return [f"{radius:g}" for radius in question.radii] or [*map(percent, BODY_SHARES)]
+
+
+def headline(question: Question) -> list[str]:
+    """The verdict, in sentences."""
+    if len(question.victims) == 1:
+        return [_alone(question, question.ranked[0])]
+    wins = grouped(question.harder_to_fool, lambda pair: pair[0])
+    return [
+        f"{winner} is harder to fool than {', '.join(loser for _, loser in pairs)}."
+        for winner, pairs in wins.items()
+    ] or ["No victim is shown to be harder to fool than another."]
+
+
+def reasons(question: Question) -> list[str]:
+    """What each win costs, and why there is no other."""
+    pairs = question.comparisons
+    return [pair.sentence for pair in pairs] if len(pairs) <= FEW_PAIRS else []
+
+
+def warnings(question: Question) -> dict[str, str]:
+    """For each warning, the victims that have it, what it means, and its remedy."""
+    found = {}
+    for code, meaning in WARNINGS.items():
+        having = [(v.name, v.warnings[code]) for v in question.ranked if code in v.warnings]
+        who = [
+            f"{', '.join(name for name, _ in alike)} ({evidence})"
+            for evidence, alike in grouped(having, lambda pair: pair[1]).items()
+        ]
+        if who:
+            found[code] = f"{'; '.join(who)}. {meaning}"
+    return found
+
+
+def left_out(question: Question) -> list[str]:
+    """What could not be set beside these figures."""
+    found = [
+        f"{victim.name}: {count} of its results are left out, since not every victim has their "
+        f"like. With them, its median is {median(attempts.best(victim.every))}."
+        for victim in question.ranked
+        if (count := len(victim.every["run"]) - len(victim.rows["run"]))
+    ]
+    run = question.run
+    others = [own for own in question.runs if (own.data, own.goal) == (run.data, run.goal)]
+    if apart := sorted({other.victim for other in others} - set(question.victims)):
+        found.append(
+            f"This cannot be compared with {', '.join(apart)}, whose runs differ in threat, "
+            "limits, attack, budget, seed, clips or format."
+        )
+    if not run.valid and any(other.valid for other in others):
+        found.append("The valid changes, which are shown apart, may be smaller still.")
+    return found
+
+
+def outcomes(victim: Standing) -> str:
+    best = victim.best()
+    fooled = attempts.take(best, best["success"])
+    searches = dict.fromkeys(attempts.keys(victim.rows, "attack", "budget"))
+    sentence = (
+        f"Of {len(best['names'])} clips, {len(fooled['names'])} were fooled, "
+        f"{np.sum(best['clean_rate'] <= 0.5)} wrong to begin with, and "
+        f"{np.isnan(best['distance']).sum()} unresolved. Searched by "
+        f"{', '.join(f'{attack} ({budget:,} queries)' for attack, budget in searches)}."
+    )
+    for key, words in (
+        ("max_shift", "largest joint shift"),
+        ("foot_slide", "foot slide per frame"),
+    ):
+        if len(values := fooled[key][~np.isnan(fooled[key])]):
+            sentence += f" Mean {words}: {values.mean():.3g}."
+    return sentence
+
+
+def medians(question: Question) -> list[list[str]]:
+    """A header, and each victim's median distances. The smallest is its robustness."""
+    levels = [f"from {level}" for level in question.levels]
+    rows = [["victim", "accuracy", *levels, "smallest", "of body size", "warnings"]]
+    for victim in question.ranked:
+        best = victim.best()
+        rows.append(
+            [
+                victim.name,
+                f"{estimates.accuracy(best).mean:.1%}",
+                *(
+                    median(victim.best(at)) if at in victim.levels else "n/a"
+                    for at in question.levels
+                ),
+                median(best),
+                median_share(best),
+                ", ".join(victim.warnings) or "none",
+            ]
+        )
+    return rows
+
+
+def _alone(question: Question, victim: Standing) -> str:
+    best, threat = victim.best(), question.run.record["threat"]
+    if estimates.quantile(best)[1] == 0:
+        return f"{victim.name} gets most of these clips wrong with no change at all."
+    if np.isnan(best["distance"]).mean() >= 0.5:
+        return (
+            f"A change was found on {best['success'].sum()} of {len(best['names'])} clips, too few "
+            f"to give a figure. That does not show {victim.name} robust."
+        )
+    change = "valid change" if threat["valid"] else "change, valid or not,"
+    caveat = " It may be weaker still." if victim.doubts else ""
+    return (
+        f"A {change} of {median(best)} in {threat['distance']} distance, or {median_share(best)} "
+        f"of body size, fools {victim.name} on half of the clips.{caveat}"
+    )

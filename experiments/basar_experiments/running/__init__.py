@@ -1,1 +1,0 @@
-"""From settings to results: choosing clips, attacking shards, and summing up."""

@@ -1,0 +1,1 @@
+"""From settings to a folder of results: choosing clips, attacking shards, and going on."""

@@ -1,1 +1,0 @@
-"""What is kept on disk: whole files, run folders and sweep folders."""

@@ -1,0 +1,271 @@
+"""`basar assess` from end to end, on linear victims whose true distances are known."""
+
+import gc
+import json
+import runpy
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import toy
+from basar_experiments import Dataset, assess, cli
+from basar_experiments.data import read_dataset
+from basar_experiments.protocol import paper
+from basar_experiments.protocol import standard as protocol
+from basar_experiments.protocol.assessment import Assessment
+from conftest import lacking
+
+# They read only the centroid's path, so the nearest change is a translation, which is valid. All
+# give the same clean scores; `weak` also heeds directions in which no test clip lies.
+VICTIMS = """
+import pathlib
+import numpy as np
+from basar_jax import host_victim
+
+STRONG, WEAK = np.load(pathlib.Path(__file__).with_name("weights.npy"))
+rows = 0
+
+rng = np.random.default_rng(0)
+
+def linear(weights, slope=1, noise=0):
+    def scores(x):
+        global rows
+        rows += len(x)
+        # Around 1, since clean scores of 0, 1, 0, … could not be told from probabilities.
+        return x.reshape(len(x), -1).astype(float) @ weights.T + rng.normal(1, noise, (len(x), 6))
+
+    def vjp(x):
+        return scores(x), lambda cotangent: slope * (cotangent @ weights).reshape(x.shape)
+
+    return host_victim(scores, vjp)
+
+strong, weak, sham = linear(STRONG), linear(WEAK), linear(WEAK, slope=0)
+noisy = linear(WEAK, noise=0.03)
+"""
+ODD_NAME = r"<b>$x_1$ & 100% \input{é中}"
+
+
+def weights():
+    paths, joints = toy.X[~toy.TRAIN].astype(float).mean(2).reshape(12, -1), toy.X.shape[2]
+    strong = (np.linalg.pinv(paths) @ np.eye(6)[toy.Y[~toy.TRAIN]]).T
+    unseen = np.linalg.svd(paths)[2][12:18]
+    both = np.stack([strong, strong + 3 * np.linalg.norm(strong, axis=1)[:, None] * unseen])
+    return np.repeat(both.reshape(2, 6, 12, 1, 3), joints, 3).reshape(2, 6, -1) / joints
+
+
+def true_distances(own, labels):
+    """Every clean margin is 1."""
+    steepest = np.linalg.norm(own[labels][:, None] - own, axis=2).max(1)
+    return 1 / steepest / np.sqrt(np.prod(toy.X.shape[1:3]))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _small_budgets():
+    budgets = {"labels": (40, 60), "scores": (40, 60), "gradients": (150, 300)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(protocol, "BUDGETS", budgets)
+        patch.setattr(protocol, "REPLAY_QUERIES", 50)
+        yield
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("assess")
+    toy.write_files(folder)
+    np.save(folder / "weights.npy", weights())
+    (folder / "linear.py").write_text(VICTIMS)
+    return folder
+
+
+def command(home, *names):
+    victims = (f"--victim=host:{home}/linear.py:{name}" for name in names)
+    return ["assess", f"--data={home}/toy.npz", *victims, "--batch=4", "--limit=8"]
+
+
+@pytest.fixture(scope="module")
+def done(home):
+    out = home / "three"
+    assert cli.main([*command(home, "weak", "sham", "strong"), f"--out={out}"]) == 0
+    return out, json.loads((out / "assessment.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def alone(home):
+    """From Python, on arrays that are in no file."""
+    stored = read_dataset(home / "toy.npz")
+    about = {key: getattr(stored, key) for key in ("skeleton", "names", "split", "classes")}
+    model = runpy.run_path(str(home / "linear.py"))["strong"]
+    return assess({ODD_NAME: model}, Dataset.from_arrays(toy.X, toy.Y, **about), batch=4, limit=8)
+
+
+def test_the_more_robust_victim_is_called_so_and_the_sham_is_not(done):
+    out, record = done
+    assert (record["format_version"], record["protocol"]["name"]) == (1, "standard-1")
+    assert record["harder_to_fool"] == [[2, 0], [2, 1]]
+    weak, sham, strong = record["victims"]
+    assert [v["access"] for v in record["victims"]] == ["gradients", "scores", "gradients"]
+    assert "masked_gradients" in sham["warnings"]
+    assert set(weak["warnings"] + strong["warnings"]) <= {"loose_limits"}
+    for victim, own in zip((strong, weak, sham), weights()[[0, 1, 1]], strict=True):
+        results = np.load(out / victim["results"])
+        ratios = results["distance"] / true_distances(own, results["label"])
+        assert ratios.min() > 0.999
+        assert ratios.max() < 1.03
+        assert ((results["adversarial"].reshape(8, -1) @ own.T).argmax(1) != results["label"]).all()
+        assert sorted(np.bincount(results["label"])) == [1, 1, 1, 1, 2, 2]
+
+
+def test_no_level_borrows_from_a_higher_one_or_from_a_replay(done):
+    out, record = done
+    weak, sham, _ = record["victims"]
+    assert set(np.load(out / sham["results"])["access"]) == {"replay"}
+    assert sham["levels"]["labels"] == weak["levels"]["labels"]
+    assert sham["levels"]["scores"]["median_distance"][0] > 1.5 * sham["median_distance"][0]
+    assert "strong" not in weak["replays"]  # its motions are further away
+
+
+def test_only_clips_that_are_still_improving_get_more_queries(done):
+    out, record = done
+    runs = record["victims"][0]["runs"]
+    assert np.load(out / runs["gradients"] / "results.npz")["queries"].max() <= 150
+    assert np.load(out / runs["labels"] / "results.npz")["queries"].min() > 50
+
+
+def test_shares_end_as_an_unbroken_assessment_does(basar, home, done, tmp_path):
+    flags = *command(home, "weak"), "--access=labels", f"--out={tmp_path}"
+    said = basar(*flags, "--shard=1/2")
+    assert "320 to 480 queries" in said
+    assert "This share is done" in said
+    assert not (tmp_path / "assessment.json").exists()
+    basar("report", tmp_path, error="is not finished")
+    basar(*flags, "--shard=0/2")
+    run = "victims/weak/labels"
+    toy.assert_same_results(tmp_path / run, done[0] / run)
+    assert [path.name for path in (tmp_path / run).parent.iterdir() if path.is_dir()] == ["labels"]
+
+    before = [(tmp_path / run / "run.json").stat().st_mtime_ns]
+    assert "Verdict: A valid change of" in basar(*flags)
+    assert before == [(tmp_path / run / "run.json").stat().st_mtime_ns]
+    basar(*flags, "--seed=1", error="--seed was 0, now 1")
+    basar(*command(home, "sham"), *flags[-2:], error="it has the victim weak too")
+
+
+def test_bad_input_is_refused_before_a_folder_is_made(basar, home, files, done, tmp_path):
+    flags = *command(home, "weak"), f"--out={tmp_path}/out"
+    basar(*flags, "--queries=5", error="queries")
+    basar(*flags, "--seed=1", "--seed=2", error="--seed is given more than once")
+    basar(*flags, "--expect_accuracy=0.5", error="100.0%")
+    basar(*flags, f"--victim=host:{files.folder}/victims.py:raises", error="ZeroDivisionError")
+    assert not (tmp_path / "out").exists()
+    basar("attack", *files.flags(), f"--out={done[0]}", error="holds another run")
+    for bad in ({"queries": 5}, {"access": "all"}, {"radius": -1}, {"limit": 0}):
+        with pytest.raises(ValueError, match=next(iter(bad))):
+            assess(toy.scores, toy.DATA, **bad)
+
+
+def test_from_python(alone, done):
+    results, in_files = alone.results(), np.load(done[0] / done[1]["victims"][2]["results"])
+    np.testing.assert_allclose(results["distance"], in_files["distance"], rtol=0.02)
+    between = np.unique(true_distances(weights()[0], results["label"]))[-2:].mean()
+    for radius in (0, between, 1):
+        assert alone.robust_accuracy(radius) == np.mean(results["distance"] > radius)
+    assert alone.robust_accuracy(1.05 * results["distance"].max(), access="labels") > 0.5
+    assert "from gradients" in repr(alone)
+    assert "&lt;b&gt;" in alone._repr_html_()
+    with pytest.raises(ValueError, match="victim must be one of"):
+        alone.results("other")
+
+
+def test_python_leaves_no_files(tmp_path, monkeypatch, home):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    data = read_dataset(home / "toy.npz")
+    found = assess(lambda x: np.zeros(len(np.asarray(x)), int), data, batch=4, limit=6)
+    assert {"near_chance", "unresolved"} <= set(found.warnings["<lambda>"])
+    assert (found.record["victims"][0]["access"], found.robust_accuracy(0.01)) == ("labels", 0)
+    assert list(tmp_path.glob("basar-*"))
+    del found
+    gc.collect()
+    assert not list(tmp_path.glob("basar-*"))
+
+
+@pytest.fixture(scope="module")
+def merged(done, alone, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("merged")
+    alone.write_report(folder / "alone")
+    for name in ("first", "other"):
+        shutil.copytree(done[0], folder / name)
+    (folder / "other/assessment.json").write_text(
+        json.dumps(done[1] | {"protocol": done[1]["protocol"] | {"name": "standard-2"}})
+    )
+    assert cli.main(["report", str(folder)]) == 0
+    return folder
+
+
+def test_assessments_made_apart_are_ranked_together(merged):
+    record = json.loads((merged / "ranking.json").read_text())
+    assert [victim["name"] for victim in record["victims"]] == [ODD_NAME, "weak", "sham", "strong"]
+    assert record["harder_to_fool"] == [[0, 1], [0, 2], [3, 1], [3, 2]]
+    assert all((merged / victim["results"]).is_file() for victim in record["victims"])
+    assert "their protocols differ (standard-2" in (merged / "report.html").read_text()
+    for name in ("accuracy", "accuracy-labels", "accuracy-gradients", "classes", "profile-weak"):
+        assert (merged / f"charts/{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert "<svg" in (merged / f"charts/{name}.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "error"),
+    [({"format_version": 2}, "needs a newer basar"), ({"victims": [{}]}, "is damaged")],
+)
+def test_a_record_that_cannot_be_read_is_named(basar, done, tmp_path, change, error):
+    (tmp_path / "assessment.json").write_text(json.dumps(done[1] | change))
+    basar("report", tmp_path, error=["assessment.json", error])
+
+
+def test_the_page_opens_with_the_verdict_and_plays(merged, browser):
+    page, errors = browser.new_page(viewport={"width": 1280, "height": 720}), []
+    page.on("pageerror", errors.append)
+    page.goto((merged / "report.html").as_uri())
+    verdict = page.locator("#verdict")
+    assert f"{ODD_NAME} is harder to fool than weak, sham." in verdict.inner_text()
+    assert "masked_gradients: sham" in verdict.inner_text()
+    box = verdict.bounding_box()
+    assert box["y"] + box["height"] < 720
+    assert page.locator("#clips option").count() == 32
+    assert page.get_by_alt_text("The learnt profile").count() == 4
+    assert errors == []
+
+
+def test_the_table_and_the_paragraph_compile(merged, done):
+    assert "\nsham$^{1" in paper.table(Assessment.read(done[0]))
+    assert "\nstrong & gradients & 100.0 & " in (merged / "table.tex").read_text()
+    if not shutil.which("pdflatex"):
+        lacking("pdflatex")
+    (merged / "main.tex").write_text(
+        r"\documentclass{article}\usepackage{graphicx}\begin{document}\input{protocol}\par"
+        r"\input{table}\par\includegraphics{charts/accuracy.pdf}\end{document}"
+    )
+    flags = "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape"
+    latex = subprocess.run(["pdflatex", *flags, "main"], cwd=merged, capture_output=True)
+    assert latex.returncode == 0, latex.stdout[-1000:]
+
+
+def test_a_plain_run_shows_the_profile_where_it_has_one(basar, done, tmp_path):
+    for level, shown in (("labels", True), ("gradients", False)):
+        shutil.copytree(done[0] / "victims/weak" / level, tmp_path / level)
+        basar("report", tmp_path / level)
+        assert ("The learnt profile" in (tmp_path / level / "report.html").read_text()) == shown
+
+
+@pytest.mark.slow
+def test_a_random_victim_with_gradients_descends_from_its_rivals_motions(basar, home):
+    basar(*command(home, "weak", "noisy"), f"--out={home}/noisy")
+    record = json.loads((home / "noisy/assessment.json").read_text())
+    noisy = record["victims"][1]
+    assert "stochastic" in noisy["warnings"]
+    assert not record["harder_to_fool"]
+    run = home / "noisy" / noisy["replays"]["weak, descending"]
+    assert json.loads((run / "run.json").read_text())["settings"]["attack"] == "whitebox"
+    results = np.load(home / "noisy" / noisy["results"])
+    assert (results["distance"] < 1.25 * true_distances(weights()[1], results["label"])).all()
