@@ -3,16 +3,13 @@ BIN = .venv/bin
 # PyTorch is needed for the tests only. CI runs them with this version; a later Python gets the newest.
 TORCH ?= torch==2.13.0; python_version == "3.11"
 
-.PHONY: demo test test-slow lint benchmark
+.PHONY: demo test lint benchmark
 
 demo: .venv/installed
 	$(BIN)/basar demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
-
-test-slow: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m slow
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

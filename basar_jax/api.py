@@ -168,5 +168,7 @@ def _driven(
         result = for_budget(restore(result), queries)
         result = alone.tested(victim, batch, queries, result, traced=False)
     if np.any(np.asarray(result.status) == Status.BATCH_DEPENDENT):
-        raise BatchError(alone.CAUSE)
+        error = BatchError(alone.CAUSE)
+        error.queries = int(np.sum(np.asarray(result.queries) - np.asarray(batch.spent)))
+        raise error
     return result

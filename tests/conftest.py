@@ -1,4 +1,5 @@
 import importlib
+import importlib.metadata
 import importlib.util
 import os
 import shutil
@@ -12,7 +13,12 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     CACHE = tempfile.TemporaryDirectory(prefix="basar-tests-")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = CACHE.name
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
-prepare_process()  # the tests compile as the commands do
+# JAX 0.10 compiles three times sooner with these. A later JAX, or an XLA_FLAGS of your own, even an
+# empty one, gets the compiler as users have it.
+if importlib.metadata.version("jax").startswith("0.10."):
+    quick = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+    os.environ.setdefault("XLA_FLAGS", quick)
+prepare_process()
 
 import jax
 import numpy as np

@@ -14,8 +14,6 @@ from basar_experiments.data import read_dataset
 from basar_victims import Inputs, load_victim
 from conftest import ROOT, needs
 
-pytestmark = pytest.mark.slow
-
 
 def shell(command, folder):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

@@ -88,8 +88,11 @@ def lengths(x, parents):
     )
 
 
-# With --batch=4: the calls before a new run's attack, and the rows that recheck an old one.
-CALLS_BEFORE, RECHECK = 69, 24
+# With --batch=4: the calls before a new run's attack, and the rows that recheck an old one. Once a
+# shard is done, its four results and four of its queries are asked about too.
+CALLS_BEFORE = 88
+RECHECK = 52
+WITNESSES = 8
 
 VICTIMS = """
 import os, pathlib, signal, time

@@ -32,6 +32,8 @@ class NoScoresError(VictimError):
 class BatchError(VictimError):
     """The victim's answer about a motion depends on the other motions of its call."""
 
+    queries = 0  # that the search had put by the time that this showed
+
 
 class SurrogateError(ValueError):
     """The same, of a transfer attack's surrogate."""

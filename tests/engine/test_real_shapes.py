@@ -12,8 +12,6 @@ import toy
 from basar_experiments.data import read_dataset
 from basar_kinematics.skeletons import NTU
 
-pytestmark = pytest.mark.slow
-
 # It goes by the first person's mean pose about their centre, over the joints that are there.
 VICTIM = """
 import numpy as np

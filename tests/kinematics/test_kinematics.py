@@ -102,7 +102,6 @@ def test_numerical_ik_agrees_with_scipy():
     np.testing.assert_allclose(ours[0], positions(fit.x), atol=1e-4)
 
 
-@pytest.mark.slow
 def test_values_and_gradients_are_finite_at_straight_limbs_and_zero_length_bones():
     manifold = bk.fit_manifold(FOREST, forest_motion(0))
     straight = np.broadcast_to(

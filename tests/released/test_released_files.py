@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from basar_experiments.data import read_dataset
+from basar_experiments.report.runs import find_runs
 from basar_kinematics import limits_text, read_limits
 from basar_victims import load_model
 
@@ -66,6 +67,7 @@ def test_an_unfinished_run_goes_on_and_keeps_its_finished_shard(basar):
     basar(*RUN, "--batch=3", "--out=unfinished")
     assert_holds("unfinished/results.npz", stored, slice(3))
     assert len(np.load("unfinished/results.npz")["names"]) == 6
+    assert find_runs(Path("unfinished"))[0][0].threat == "l2, valid, format 1"
 
 
 def test_a_sweep_is_reopened_and_reported(basar):

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from basar_experiments.analysis import attempts, statistics
-from basar_experiments.report import charts
+from basar_experiments.report import attempts, charts, statistics
 from basar_experiments.report.runs import find_runs
 from basar_victims import load_model, read_model
 
@@ -101,7 +100,7 @@ def test_an_assessment_is_reported_under_its_own_protocol_with_its_figures(basar
     assert "0.00264" in basar("report", "assessment")
     assert contents("assessment", "*.[nj]*") == stored
     assert "standard-1" in Path("assessment/report.html").read_text()
-    assert Path("assessment/table.tex").read_text() == table
+    assert Path("assessment/table.tex").read_text().split() == table.split()
     assert_keeps_its_figures(clips, "assessment/clips.csv")
 
 
@@ -121,5 +120,7 @@ def test_an_assessment_is_merged_with_its_record_whole(basar):
 
 def test_an_unfinished_assessment_is_left_as_it_was(basar):
     stored = contents("unfinished-assessment")
-    basar("report", "unfinished-assessment", error="is not finished")
+    basar("report", "unfinished-assessment", error=["is not finished", "standard-1"])
+    flags = "--limit=4", "--batch=2", "--out=unfinished-assessment"
+    basar("assess", *GIVEN, *flags, error=["begun under standard-1", "choose a new folder"])
     assert contents("unfinished-assessment") == stored

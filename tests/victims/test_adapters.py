@@ -22,9 +22,9 @@ def accuracy(said):
 
 def test_layouts_put_each_axis_where_it_is_named():
     x = np.arange(2 * 4 * 10 * 3).reshape(2, 4, 10, 3)
-    assert InputLayout("NCTVM", 2).arrange(x)[1, 2, 3, 4, 1] == x[1, 3, 9, 2]
-    assert InputLayout("NT(MVC)", 2).arrange(x)[1, 3, 15 + 3 * 2 + 1] == x[1, 3, 7, 1]
-    assert InputLayout("NCTV", 2).arrange(x).shape == (2, 3, 4, 10)
+    assert InputLayout("NCTVM", 2).convert(x)[1, 2, 3, 4, 1] == x[1, 3, 9, 2]
+    assert InputLayout("NT(MVC)", 2).convert(x)[1, 3, 15 + 3 * 2 + 1] == x[1, 3, 7, 1]
+    assert InputLayout("NCTV", 2).convert(x).shape == (2, 3, 4, 10)
 
 
 def test_a_trained_stgcn_gives_the_same_labels_as_model_and_as_export(

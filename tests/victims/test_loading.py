@@ -53,10 +53,9 @@ def test_every_kind_of_object_sees_the_repeats_in_its_layout_and_gradients_come_
     inputs = replace(PAIR, layout="NCTVM", repeats=("people", "frames"))
     models = (linear, lambda x: linear(np.asarray(x)), Linear())
     traced, host, module = loaded = [as_victim(model, inputs) for model in models]
-    assert [victim.traceable for victim in loaded] == [True, False, False]
-    assert host.function.on_host
+    assert [victim.function.on_host for victim in loaded] == [False, True, True]
     assert host.function.vjp is None
-    expected = linear(inputs.input_layout.arrange(repeat(X, inputs.repeats, 3)))
+    expected = linear(inputs.input_layout.convert(repeat(X, inputs.repeats, 3)))
     for victim in loaded:
         np.testing.assert_allclose(victim.function(X), expected, atol=1e-5)
     gradient = jax.jit(lambda x: jax.vjp(traced.function, x)[1](expected)[0])(X)
@@ -69,8 +68,9 @@ def test_every_kind_of_object_sees_the_repeats_in_its_layout_and_gradients_come_
 @pytest.mark.parametrize("size", [None, 2])
 def test_numpy_noise_is_not_compiled_into_a_constant(size):
     noisy = as_victim(lambda x: linear(x) + RANDOM.normal(size=size), PAIR)
-    assert not noisy.traceable
-    assert as_victim(lambda x: jnp.tanh(linear(x) + jnp.ones(2) + np.ones(2)), PAIR).traceable
+    assert noisy.function.on_host
+    steady = as_victim(lambda x: jnp.tanh(linear(x) + jnp.ones(2) + np.ones(2)), PAIR)
+    assert not steady.function.on_host
 
 
 NAMES = """

@@ -76,7 +76,7 @@ def wrapped_victim(device=DEVICE):
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(2 * X[0].size, 6)).to(device)
     victim = with_repeats(torch_victim(model, "NCTVM", 2), ("people", "frames"), 19)
-    return cropping._on_host(victim, cropping.Crop(12, 38))
+    return victim.behind(cropping.Crop(12, 38))
 
 
 def query_of(live, place=jnp.asarray):
@@ -120,7 +120,6 @@ def test_a_model_on_the_cpu_serves_a_search_on_any_device():
     np.testing.assert_allclose(here.gradient, there.gradient, atol=1e-6)
 
 
-@pytest.mark.slow
 def test_a_search_on_that_path_compiles_each_stage_once(compilations):
     jax.clear_caches()
     with tracing_for("gpu"):
@@ -132,7 +131,8 @@ def test_a_search_on_that_path_compiles_each_stage_once(compilations):
 
 
 SEVERAL = """
-import jax, numpy as np
+import sys, jax, numpy as np
+sys.path.append("victims")
 from test_torch_attacks import *
 victim, devices = wrapped_victim(), jax.devices()
 expected = ask_host(victim, query_of([1, 0, 1, 1]), Access.GRADIENTS, Chunk())
@@ -147,7 +147,6 @@ for place in (devices[1], jax.NamedSharding(jax.sharding.Mesh(devices, "clips"),
 """
 
 
-@pytest.mark.slow
 def test_a_gradient_goes_back_to_the_devices_that_its_motions_are_on():
     two = {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
     done = subprocess.run(

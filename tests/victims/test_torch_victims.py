@@ -230,7 +230,6 @@ def test_lack_of_memory_is_no_fixed_size_and_no_lack_of_gradients(build):
     assert sizes == [5, 5, 2]
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_a_compiled_model_has_gradients_at_every_batch_size():
     torch.manual_seed(0)

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from basar_jax.victim.model import Victim
 from basar_victims.adapters import objects, recognisers
 from basar_victims.adapters.exported import load_export
 from basar_victims.adapters.onnx_model import load_onnx
 from basar_victims.adapters.process import load_process
 from basar_victims.inputs import Inputs, Loaded, one_person
-from basar_victims.repeats import Repeats
+from basar_victims.repeats import with_repeats
 
 
 class Kind(NamedTuple):
@@ -67,4 +68,4 @@ def _repeating(loaded: Loaded, inputs: Inputs, never: tuple[str, ...] = ()) -> L
     if not (repeats := tuple(name for name in inputs.repeats if name not in never)):
         return loaded
     joints = len(one_person(inputs.skeleton)[0])
-    return loaded._replace(function=loaded.function.behind(Repeats(repeats, joints)))
+    return loaded._replace(function=Victim.of(with_repeats(loaded.function, repeats, joints)))

@@ -35,6 +35,7 @@ TEMPLATES.globals |= {
     "wording": wording,
     "tables": tables,
     "accuracy": estimates.accuracy,
+    "of_runs": attempts.of_runs,
     "still_falling": still_falling,
     "listed": LISTED,
 }

@@ -67,16 +67,19 @@ def _first_record(experiment: Experiment, expect_accuracy: float | None) -> Reco
     subject = experiment.subject
     signature = examination.examine(subject)
     clean = clean_pass(experiment, expect_accuracy)
-    distilled = subject.labels_of(experiment.example_rows)[0] if experiment.distils else np.zeros(0)
+    asked, distilled = subject.take_asked(), []
+    if experiment.distils:
+        distilled = subject.labels_of(experiment.example_rows)[0].tolist()
+        subject.take_asked()  # these count among the clips' own queries
     return {
         "format_version": FORMAT_VERSION,
         "began": FORMAT_VERSION,
         **describe(experiment),
         "budgets": [experiment.settings.queries],
         "signature": signature._asdict(),
-        "distilled": distilled.tolist(),
+        "distilled": distilled,
         **clean,
-        "clean_queries": subject.take_asked(),
+        "clean_queries": asked,
         "unsteady": signature.random,
     }
 
@@ -186,9 +189,8 @@ def _attack_stage(
                     with suppress(OSError):
                         save_state(state, latest, times())
                 raise
+            subject.asked += error.__cause__.queries
     # Only its results have shown that its batch matters, so this search is of no use.
-    assert latest is not None
-    subject.asked += int(np.sum(latest.ledgers.queries))
     examination.ask_alone(subject)
     state.unlink(missing_ok=True)
     _attack_stage(experiment, folder, number, stage, progress)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
 import jax
@@ -74,14 +73,19 @@ class Subject:
     def rows_per_call(self) -> int | None:
         return 1 if self.alone else self.chunk
 
-    @cached_property
+    @property
     def access(self) -> Access:
         """Whether it answers with labels or with scores."""
-        try:
-            self.ask(self.data.take(np.arange(min(4, len(self.data)))).positions, Access.SCORES)
-        except NoScoresError:
-            return Access.LABELS
-        return Access.SCORES
+
+        def tried() -> Access:
+            motions = self.data.take(np.arange(min(4, len(self.data)))).positions
+            try:
+                self.ask(motions, Access.SCORES)
+            except NoScoresError:
+                return Access.LABELS
+            return Access.SCORES
+
+        return self.once("access", tried)
 
     def ask(
         self,

@@ -139,7 +139,6 @@ def test_scores_close_in_sooner_than_labels_and_survive_coarse_ones():
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
 def test_under_the_users_jit_arc_is_one_program_and_as_strong(platform):
     def attack(means, x, y):

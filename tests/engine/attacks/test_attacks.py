@@ -9,6 +9,7 @@ import pytest
 import basar_jax
 import toy
 from basar_jax import CGBA, GMW, Arc, Boundary, HopSkipJump, Scores, Status, WhiteBox
+from basar_jax.attacks.transfer import Transfer
 from basar_kinematics.platforms import platform, tracing_for
 
 # With each attack, how far above the linear victim's known optimum it may end at 300 queries.
@@ -33,9 +34,7 @@ def attack(name, **options):
     return toy.run(recorder.victim, METHODS[name][0], **options), recorder
 
 
-@pytest.fixture(
-    autouse=True, params=["cpu", pytest.param("gpu", marks=pytest.mark.slow)], scope="module"
-)
+@pytest.fixture(autouse=True, params=["cpu", "gpu"], scope="module")
 def path(request):
     with tracing_for(request.param):
         yield
@@ -52,7 +51,7 @@ def _plain(name, platform):
 
 def test_the_suite_covers_every_searching_attack():
     assert {type(method) for method, _ in METHODS.values()} == {
-        kind for kind in basar_jax.ATTACKS.values() if not kind.transfers
+        kind for kind in basar_jax.ATTACKS.values() if not issubclass(kind, Transfer)
     }
 
 

@@ -96,7 +96,6 @@ def test_mts_fools_its_student_and_is_charged_for_distilling(basar, files, tmp_p
     ).all()
 
 
-@pytest.mark.slow
 def test_mts_fools_its_student_on_most_unseen_real_clips(hdm05, monkeypatch):
     monkeypatch.setattr(mts, "BETAS", (1e-3,))
     x, y, seen = hdm05["positions"][:, ::2], hdm05["labels"], hdm05["split"] == "train"
@@ -130,7 +129,6 @@ def test_the_surrogates_graphs_and_parts_are_the_published_ones_on_ntu():
 @pytest.mark.parametrize(
     ("network", "width", "epochs"), [("hrnn", 0.25, 45), ("sgn", 0.25, 45), ("agcn", 0.0625, 30)]
 )
-@pytest.mark.slow
 def test_a_network_learns_the_toy_classes(network, width, epochs):
     config, x = Config(network, toy.DATA.skeleton.parents, 1, 3, 6, width), toy.X.repeat(2, 1)
     weights = train(

@@ -76,13 +76,18 @@ def test_to_decline_is_not_to_be_fooled(declines, options):
         top = np.sort(toy.scores(x))
         return np.where(top[:, -1] - top[:, -2] < 0.3, declines, toy.scores(x).argmax(1))
 
-    result = toy.run(host_victim(victim), Arc(), **options)
+    recorder = toy.Recorder(victim)
+    result = toy.run(recorder.victim, Arc(), **options)
+    assert result.declined.sum() == sum(np.sum(victim(x) == declines) for x in recorder.batches) > 0
+    assert (victim(result.witness) == declines).all()
     assert result.success.all()
     assert not np.isin(victim(result.adversarial), declines).any()
     assert (victim(result.adversarial) != Y).all()
 
 
-def test_a_victim_whose_answers_depend_on_the_batch_is_stopped(basar, files, tmp_path):
+def test_a_victim_whose_answers_depend_on_the_batch_is_stopped_or_asked_alone(
+    basar, files, tmp_path
+):
     def victim(x):
         return toy.scores(x - 0.3 * (x.mean(0) - toy.X.mean(0)))
 
@@ -96,7 +101,21 @@ def test_a_victim_whose_answers_depend_on_the_batch_is_stopped(basar, files, tmp
             alone = np.array([victim(motion[None]).argmax() for motion in result.adversarial])
             assert (alone != Y)[result.success].all()
     assert sum("batch norm" in cause for cause in causes) >= 4
-    basar("attack", *files.flags("normalising"), f"--out={tmp_path}", error="batch norm")
+    alone = toy.run(host_victim(victim), Arc(), chunk=1)
+    assert [victim(x[None]).argmax() for x in alone.adversarial] == alone.adversarial_label.tolist()
+    said = basar("attack", *files.flags("normalising"), f"--out={tmp_path}")
+    assert "one row at a time" in said
+    assert "batch norm" in said
+
+
+@pytest.mark.parametrize("gradient", [1e-12, 1e30, np.nan, np.inf])
+@pytest.mark.parametrize("project", [True, False])
+def test_no_gradient_makes_the_search_send_anything_absurd(gradient, project):
+    recorder = toy.Recorder(lambda x: toy.scores(x))
+    wrong = host_victim(recorder, lambda x: (recorder(x), lambda _: np.full_like(x, gradient)))
+    result = toy.run(wrong, basar_jax.WhiteBox(project=project))
+    assert np.abs(recorder.rows).max() < 11 * np.ptp(toy.X)
+    assert Status.VICTIM_ERROR not in result.status
 
 
 def test_a_failed_attack_has_no_distance_and_is_not_on_the_manifold():

@@ -16,9 +16,11 @@ import toy
 from basar_experiments.commands import run_flags
 from basar_experiments.runs.folder import RunFolder
 from basar_jax import Access, Arc
-from basar_jax import arguments as inputs
+from basar_jax.arguments import checked_search
+from basar_jax.attacks.transfer import Transfer
 from basar_jax.runtime import driver, lanes, memory
 from basar_jax.victim.asking import steps_of
+from basar_jax.victim.model import Victim
 from basar_kinematics.platforms import device_of, on_cpu, tracing_for
 from basar_kinematics.skeletons import for_people
 from basar_victims import Config, Recogniser, init
@@ -49,16 +51,18 @@ def loops_in(jaxpr):
         yield from inner
 
 
-@pytest.mark.parametrize("name", [n for n, kind in basar_jax.ATTACKS.items() if not kind.transfers])
+@pytest.mark.parametrize(
+    "name", [n for n, kind in basar_jax.ATTACKS.items() if not issubclass(kind, Transfer)]
+)
 def test_a_step_for_cuda_has_no_open_loop_or_branch_and_few_serial_turns(name, pair):
     x, manifold, victim = pair
-    options = {"manifold": manifold, "key": jax.random.key(0), "queries": 100, "kept_back": 0}
-    shared, batch = inputs.pose(victim, x, np.arange(4), method=name, **options)
+    options = {"manifold": manifold, "key": jax.random.key(0), "queries": 100}
+    shared, batch = checked_search(Victim.of(victim), x, np.arange(4), method=name, **options)
     with tracing_for("gpu"):
         fixed, search = eqx.filter_eval_shape(driver.begin, shared, batch)
-        traced = jax.jit(lambda *state: driver.step(shared, victim, None, False, *state)).trace(
-            fixed, search
-        )
+        traced = jax.jit(
+            lambda *state: driver.step(shared, Victim.of(victim), None, False, *state)
+        ).trace(fixed, search)
         text = traced.lower(lowering_platforms=("cuda",)).as_text()
     turns = list(loops_in(traced.jaxpr.jaxpr))
     assert None not in turns
@@ -80,9 +84,9 @@ def test_a_refresh_is_no_part_of_a_step_there(pair):
             return super().refresh(*arguments)
 
     traced = []
-    options = {"manifold": toy.manifold(), "key": jax.random.key(0), "queries": 100, "kept_back": 0}
-    shared, batch = inputs.pose(
-        toy.scores, toy.X[:4], toy.Y[:4], method=Counted(project=False), **options
+    options = {"manifold": toy.manifold(), "key": jax.random.key(0), "queries": 100}
+    shared, batch = checked_search(
+        Victim.of(toy.scores), toy.X[:4], toy.Y[:4], method=Counted(project=False), **options
     )
     state = eqx.filter_eval_shape(driver.begin, shared, batch)
     for platform in ("cpu", "gpu"):
@@ -115,7 +119,7 @@ def test_the_batch_and_the_chunk_follow_the_memory():
     victim, shape = Recogniser(config, init(config)), (300, 38, 3)
     with tracing_for("gpu"):
         small, large, gradients = (
-            memory.chunk_for(victim, shape, access, size * GB)
+            memory.chunk_for(Victim.of(victim), shape, access, size * GB)
             for access, size in ((Access.LABELS, 8), (Access.LABELS, 32), (Access.GRADIENTS, 32))
         )
     assert large == 4 * small
@@ -144,9 +148,9 @@ def products_in(jaxpr):
 
 
 def test_the_covariance_of_poses_is_factorised_where_tf32_would_fail():
-    options = {"manifold": toy.manifold(), "key": jax.random.key(0), "queries": 100, "kept_back": 0}
-    shared, batch = inputs.pose(
-        toy.scores, toy.X[:4], toy.Y[:4], method=Arc(project=False), **options
+    options = {"manifold": toy.manifold(), "key": jax.random.key(0), "queries": 100}
+    shared, batch = checked_search(
+        Victim.of(toy.scores), toy.X[:4], toy.Y[:4], method=Arc(project=False), **options
     )
 
     def pool(centres):

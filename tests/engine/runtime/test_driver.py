@@ -13,6 +13,7 @@ from basar_jax import GMW, Arc, Status
 from basar_jax.runtime.lanes import Lanes
 from basar_jax.victim.answers import read_labels
 from basar_jax.victim.convolutions import channels_last
+from basar_jax.victim.model import Victim
 from basar_kinematics import inverse_kinematics
 from conftest import ROOT
 
@@ -93,7 +94,7 @@ def test_a_victim_that_factorises_matrices_gets_one_lane(monkeypatch):
         return jnp.linalg.eigvalsh(jnp.einsum("ntva,ntvb->nab", x, x))
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(4))
-    counts = [Lanes.of(64, (), victim, X.shape[1:]).count for victim in (toy.scores, spectral)]
+    counts = [Lanes.of(64, (), Victim(f), X.shape[1:]).count for f in (toy.scores, spectral)]
     assert counts == [4, 1]
 
 
@@ -192,7 +193,6 @@ def test_metrics_follow_equation_7_and_skip_what_is_frozen():
         )
 
 
-@pytest.mark.slow
 def test_a_process_that_nears_its_limit_of_mappings_drops_its_compiled_code(tmp_path, monkeypatch):
     """In a process of its own, since the other tests share what they have compiled."""
     if sys.platform != "linux":

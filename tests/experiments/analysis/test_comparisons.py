@@ -11,9 +11,11 @@ import pytest
 from scipy import stats
 
 from basar_experiments import cli
-from basar_experiments.analysis import attempts, statistics
+from basar_experiments.analysis import estimates
+from basar_experiments.analysis.question import questions_of
 from basar_experiments.commands import sweep, telling
-from basar_experiments.report import charts, sections, tables, write_report
+from basar_experiments.report import attempts, charts, statistics, tables
+from basar_experiments.report.page import write_report
 from basar_experiments.report.runs import find_runs
 from basar_experiments.runs.folder import RunFolder
 from basar_experiments.runs.settings import Settings
@@ -60,7 +62,7 @@ def page(tmp_path, monkeypatch):
     """The report's text. Its charts, which take most of the time, are not drawn."""
 
     def text():
-        monkeypatch.setattr(charts.Chart, "image", lambda chart: b"")
+        monkeypatch.setattr(charts.Chart, "image", lambda chart, kind: b"")
         html = write_report(tmp_path).read_text().partition("<script")[0]
         return " ".join(unescape(re.sub(r"<[^>]*>", " ", html)).split())
 
@@ -72,12 +74,7 @@ def table_of(folder):
 
 
 def pairs_of(folder):
-    runs, _ = find_runs(folder)
-    return [
-        pair
-        for section in sections.sections_of(runs, attempts.of_runs(runs))
-        for pair in statistics.compare(section.rows, statistics.doubts_of(section.every))
-    ]
+    return [pair for own in questions_of(find_runs(folder)[0]) for pair in own.comparisons]
 
 
 def read(file):
@@ -94,6 +91,7 @@ def unfooled(real, clips, status):
         "success": ~first,
         "distance": np.where(first, 0 if wrong else np.nan, DISTANCES),
         "clean_label": np.where(first & wrong, (label + 1) % 6, label),
+        "clean_rate": 1.0 * ~(first & wrong),
     }
 
 
@@ -101,9 +99,9 @@ def unfooled(real, clips, status):
 def test_a_verdict_needs_a_difference_that_matters(write, tmp_path, factor, harder):
     write("a")
     write("b", "b", {"distance": factor * DISTANCES})
-    (pair,) = pairs_of(tmp_path)
-    assert (pair.harder, pair.doubt, pair.clips) == (harder, None, 12)
-    assert pair.difference.mean == pytest.approx((1 - factor) * 0.065)
+    (pair,), under = pairs_of(tmp_path), "the difference is under 10%"
+    assert (pair.harder, pair.doubt, pair.clips) == (harder, None if harder else under, 12)
+    assert pair.difference.mean == pytest.approx(abs(1 - factor) / (1 + factor))
 
 
 @pytest.mark.parametrize(
@@ -117,9 +115,12 @@ def test_a_verdict_needs_a_difference_that_matters(write, tmp_path, factor, hard
         {"settings": {"votes": 31}},
         {"settings": {"queries": 61}},
         {"fingerprints": {"attack": "edited"}},
-        {"fingerprints": {"annotation": "relabelled"}},
+        {"fingerprints": {"motions": "relabelled"}},
         {"columns": DOUBLED | {"split": "train"}},
-        {"format_version": 1},
+        {"began": 1},
+        {"began": 2},
+        {"data": {"fps": 60}},
+        {"data": {"up": [1, 0, 0]}},
     ],
     ids=str,
 )
@@ -147,7 +148,8 @@ def test_longer_runs_on_different_clips_give_no_advantage(write, tmp_path, page)
         write(victim, victim)
         write(f"{victim}-long", victim, {"distance": DISTANCES / 9}, rows, settings={"queries": 99})
     (pair,) = pairs_of(tmp_path)
-    assert (pair.difference.mean, pair.harder) == (0, None)
+    assert pair.difference.mean <= 0  # what was found counts against each victim, and never for it
+    assert pair.harder is None
     assert "b: 11 of its results are left out" in page()
 
 
@@ -183,8 +185,9 @@ def test_two_checkpoints_behind_one_file_are_two_victims(write, real, tmp_path):
 def test_a_level_of_access_never_borrows_from_a_higher_one(write, tmp_path):
     write("labels", columns=DOUBLED)
     write("gradients", settings={"attack": "gone.py:Mine"}, attack={"access": "gradients"})
-    levels = attempts.by_level(table_of(tmp_path))
-    medians = {level: statistics.quantile(attempts.best(own))[0] for level, own in levels.items()}
+    (question,) = questions_of(find_runs(tmp_path)[0])
+    victim = question.victims["a"]
+    medians = {level: statistics.quantile(victim.best(level))[0] for level in victim.levels}
     assert medians == pytest.approx({"labels": 0.13, "gradients": 0.065})
 
 
@@ -193,8 +196,12 @@ def test_a_failed_search_is_no_wrong_answer_and_makes_a_range(write, real, tmp_p
     write("b", "b", threat={"radius": [0.065]})
     text = page()
     assert "robust at 0.065" in text
-    assert "a 12 100.0% [73.5%, 100.0%] 50.0% to 75.0% [21.1%, 94.5%]" in text
-    assert "cannot be compared: 3 of 12 clips are unresolved" in text
+    assert (
+        "a from labels 0.065 to 0.095 0 100.0% [73.5%, 100.0%] 50.0% to 75.0% [21.1%, 94.5%]"
+        in text
+    )
+    assert "unresolved : a (3 of 12 clips unresolved)" in text
+    assert "No verdict on" in text
 
 
 def test_the_headline_is_the_minimised_distance_with_misclassified_clips(write, real, page):
@@ -202,7 +209,8 @@ def test_the_headline_is_the_minimised_distance_with_misclassified_clips(write, 
     write("b", "b", unfooled(real, 9, "misclassified"), threat={"distance": "linf"})
     text = page()
     assert "median linf distance" in text
-    assert re.search(r" a 0\.065 \S+ 100\.0% 12 0 0 b 0 0% 25\.0% 3 9 0 ", text)
+    assert re.search(r" a 100\.0% 0\.065 0\.065 \S+ none b 25\.0% 0 0 0% none ", text)
+    assert "Of 12 clips, 3 were fooled, 9 wrong to begin with, and 0 unresolved" in text
     assert "robust at 0.1% robust at 0.3% robust at 1% robust at 3%" in text
 
 
@@ -218,15 +226,16 @@ def test_a_random_victim_gets_no_verdict(write, tmp_path, page):
     write("a")
     write("b", "b", DOUBLED | {"rate": 0.7}, unsteady=True)
     assert pairs_of(tmp_path)[0].harder is None
-    assert "a and b cannot be compared: b is random" in (text := page())
+    assert "No verdict on b and a: b has the warning stochastic" in (text := page())
     assert "the lowest rate was 70.0%" in text
     assert statistics.compare(table_of(tmp_path), doubts={})[0].harder == "b"
 
 
 def test_intervals_are_corrected_for_the_number_of_pairs(write, tmp_path):
-    for victim, factor in zip("abc", (1, 2, 3), strict=True):
-        write(victim, victim, {"distance": factor * DISTANCES})
-    expected = stats.ttest_rel(DISTANCES, 2 * DISTANCES).confidence_interval(1 - 0.05 / 3)
+    for victim, factor in zip("abc", (0, 1, 2), strict=True):
+        write(victim, victim, {"distance": DISTANCES + 0.01 * factor})
+    leads = (DISTANCES + 0.01 - DISTANCES) / (DISTANCES + 0.01 + DISTANCES)
+    expected = stats.ttest_1samp(leads, 0).confidence_interval(1 - 0.05 / 3)
     np.testing.assert_allclose(pairs_of(tmp_path)[0].difference[1:], expected)
 
 
@@ -234,7 +243,7 @@ def test_intervals_are_corrected_for_the_number_of_pairs(write, tmp_path):
 def test_a_share_always_has_an_interval(count):
     holds, clips = np.arange(8) < count, np.arange(8)
     for seeds in (1, 3):
-        found = statistics.share(np.tile(holds, seeds), np.tile(clips, seeds))
+        found = estimates.share(np.tile(holds, seeds), np.tile(clips, seeds))
         np.testing.assert_allclose(found[1:], stats.binomtest(count, 8).proportion_ci())
 
 
@@ -249,8 +258,11 @@ def test_clips_csv_gives_the_pages_figures(write, real, tmp_path, page):
             np.array([float(r[k]) for r in own]) for k in ("distance", "share_of_body")
         )
         assert f"{change} of {np.median(distance):.3g} in l2 distance" in text
-        figures = [right, *(right & (share > radius) for radius in statistics.BODY_SHARES)]
-        assert re.search("a 12 " + r" \[.{9,14}\] ".join(f"{f.mean():.1%}" for f in figures), text)
+        figures = [right, *(right & (share > radius) for radius in estimates.BODY_SHARES)]
+        assert re.search(
+            r"a from labels \S+ 0 " + r" \[.{9,14}\] ".join(f"{f.mean():.1%}" for f in figures),
+            text,
+        )
 
 
 def test_every_output_gives_the_same_cautions(write, real, tmp_path, page, capfd):
@@ -260,13 +272,13 @@ def test_every_output_gives_the_same_cautions(write, real, tmp_path, page, capfd
     )
     capfd.readouterr()
     telling.show_clean(folder.record())
-    telling.show_summary(folder.record(), folder.results)
+    telling.show_summary(folder)
     attack = "".join(capfd.readouterr())
-    sweep._show([(Settings("", ""), folder)], {}, clean=True)
+    sweep._show([(Settings(), folder)], {}, clean=True)
     for said in (attack, "".join(capfd.readouterr()), page()):
         assert "accuracy is near chance" in said
-        assert "4 clips have not converged" in said
-        assert "1 clip is unresolved" in said
+        assert "4 of 12 clips not converged" in said
+        assert "1 of 12 clips unresolved" in said
         assert "OM does not cover these joints: l_knee, hip" in said
         assert "0.065 to 0.075" in said
     assert read(tmp_path / "table.csv")[0]["om_does_not_cover"] == "l_knee, hip"

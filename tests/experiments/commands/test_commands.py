@@ -1,3 +1,6 @@
+import ast
+import collections
+import graphlib
 import json
 import subprocess
 import sys
@@ -8,6 +11,8 @@ import pytest
 
 import toy
 from conftest import ROOT
+
+PACKAGES = ["basar_kinematics", "basar_jax", "basar_victims", "basar_experiments"]
 
 
 def changed(files, tmp_path, **changes):
@@ -242,19 +247,34 @@ def test_the_flag_reference_lists_every_flag(basar):
         assert [flag for flag in flags if f"`{flag}" not in reference] == []
 
 
-@pytest.mark.parametrize(
-    ("package", "forbidden"),
-    [
-        ("basar_kinematics", "jax victims experiments"),
-        ("basar_jax", "victims experiments"),
-        ("basar_victims", "jax experiments"),
-    ],
-)
-def test_imports_point_one_way(package, forbidden):
-    for file in Path(__import__(package).__file__).parent.rglob("*.py"):
-        for line in file.read_text().splitlines():
-            if line.lstrip().startswith(("import ", "from ")):
-                assert not any(f"basar_{name}" in line for name in forbidden.split()), file
+def imports():
+    """For each module, those of the project that it imports, wherever in its file."""
+    files = {}
+    for package in PACKAGES:
+        folder = Path(__import__(package).__file__).parent
+        for file in folder.rglob("*.py"):
+            parts = file.relative_to(folder.parent).with_suffix("").parts
+            files[".".join(parts).removesuffix(".__init__")] = file
+    found = {name: set() for name in files}
+    for name, file in files.items():
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                home = getattr(node, "module", None) or alias.name
+                found[name].add(inner if (inner := f"{home}.{alias.name}") in files else home)
+    return {name: others & set(files) for name, others in found.items()}
+
+
+def test_imports_point_one_way_between_packages_folders_and_modules():
+    def folder(name):
+        return ".".join(name.split(".")[:2])
+
+    modules, folders = imports(), collections.defaultdict(set)
+    for name, others in modules.items():
+        place = PACKAGES.index(name.split(".")[0])
+        assert all(PACKAGES.index(other.split(".")[0]) <= place for other in others), name
+        folders[folder(name)] |= set(map(folder, others)) - {folder(name)}
+    for graph in (modules, folders):
+        assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
 
 
 def test_no_extra_is_imported_until_it_is_used():

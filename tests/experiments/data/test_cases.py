@@ -5,6 +5,7 @@ import pytest
 
 from basar_experiments.data import read_dataset
 from basar_experiments.runs.in_memory import experiment_of
+from basar_jax import Access
 from conftest import needs
 
 
@@ -15,7 +16,7 @@ def shown_to_the_victim(data):
         seen.append(np.asarray(x))
         return np.zeros(len(x))
 
-    experiment_of(victim, data).labels_of(np.arange(len(data)))
+    experiment_of(victim, data).subject.ask(data.take(np.arange(len(data))).positions, Access.LABELS)
     return np.concatenate(seen)
 
 

@@ -61,7 +61,7 @@ def test_a_converted_run_marks_the_clips_that_were_not_fooled(basar, tmp_path):
         assert read_dataset(tmp_path / out).success.tolist() == [True, False, True, True]
     (tmp_path / "out/1/1.not_fooled.bvh").unlink()
     assert "is gone" in read_dataset(tmp_path / "out").dropped["1"]
-    np.savez(tmp_path / "a.npz", **results, format_version=3)
+    np.savez(tmp_path / "a.npz", **results, format_version=4)
     with pytest.raises(ValueError, match="newer basar"):
         read_dataset(tmp_path / "a.npz")
 

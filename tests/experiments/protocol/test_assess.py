@@ -1,5 +1,6 @@
 """`basar assess` from end to end, on linear victims whose true distances are known."""
 
+import contextlib
 import gc
 import json
 import runpy
@@ -12,9 +13,10 @@ import pytest
 import toy
 from basar_experiments import Dataset, assess, cli
 from basar_experiments.data import read_dataset
-from basar_experiments.protocol import paper
-from basar_experiments.protocol import standard as protocol
+from basar_experiments.protocol import merging, standard
 from basar_experiments.protocol.assessment import Assessment
+from basar_experiments.report import tables
+from basar_jax import host_victim
 from conftest import lacking
 
 # They read only the centroid's path, so the nearest change is a translation, which is valid. All
@@ -65,8 +67,8 @@ def true_distances(own, labels):
 def _small_budgets():
     budgets = {"labels": (40, 60), "scores": (40, 60), "gradients": (150, 300)}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(protocol, "BUDGETS", budgets)
-        patch.setattr(protocol, "REPLAY_QUERIES", 50)
+        patch.setattr(standard, "BUDGETS", budgets)
+        patch.setattr(standard, "REPLAY_QUERIES", 50)
         yield
 
 
@@ -102,8 +104,12 @@ def alone(home):
 
 def test_the_more_robust_victim_is_called_so_and_the_sham_is_not(done):
     out, record = done
-    assert (record["format_version"], record["protocol"]["name"]) == (1, "standard-1")
+    assert (record["format_version"], record["protocol"]["name"]) == (1, "standard-2")
     assert record["harder_to_fool"] == [[2, 0], [2, 1]]
+    assert "sham is no better than weak" in record["verdicts"][0]
+    assert (
+        "weak is easier to fool than strong, whose win costs no accuracy" in record["verdicts"][1]
+    )
     weak, sham, strong = record["victims"]
     assert [v["access"] for v in record["victims"]] == ["gradients", "scores", "gradients"]
     assert "masked_gradients" in sham["warnings"]
@@ -190,6 +196,58 @@ def test_python_leaves_no_files(tmp_path, monkeypatch, home):
     assert not list(tmp_path.glob("basar-*"))
 
 
+def test_python_keeps_its_work_after_a_stop_for_the_same_model_alone(tmp_path, monkeypatch, home):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    data = read_dataset(home / "toy.npz")
+
+    def rows_asked(stop_at=np.inf, bias=0):
+        seen = []
+
+        def model(x):
+            if sum(seen) > stop_at:
+                raise KeyboardInterrupt
+            seen.append(len(x))
+            return toy.scores(np.asarray(x)) + bias * np.arange(6)
+
+        with contextlib.suppress(KeyboardInterrupt):
+            assess(host_victim(model), data, batch=4, limit=8, access="labels")
+        gc.collect()
+        return sum(seen)
+
+    whole = rows_asked()
+    assert rows_asked(stop_at=whole - 100) < whole
+    (kept,) = tmp_path.glob("basar-*")
+    assert rows_asked(bias=0.1) >= whole
+    assert list(tmp_path.glob("basar-*")) == [kept]
+    assert rows_asked() < whole - 200
+    assert not list(tmp_path.glob("basar-*"))
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"settings": {"batch": 8}}, "--batch was 4, now 8"),
+        ({"data": {"fps": 120}}, "the frame rate differs"),
+        ({"data": {"up": [0, 0, 1]}}, "up differs"),
+        ({"threat": {"reject": 7}}, "--reject was None, now 7"),
+        ({}, "their numbers of classes differ"),
+    ],
+)
+def test_assessments_on_other_terms_are_not_merged(done, tmp_path, change, named):
+    shutil.copytree(done[0], tmp_path / "a")
+    run = shutil.copytree(done[0], tmp_path / "b") / "victims/weak/labels"
+    record = json.loads((run / "run.json").read_text())
+    changed = {key: record[key] | value for key, value in change.items()}
+    (run / "run.json").write_text(json.dumps(record | changed))
+    if not change:
+        np.savez(
+            run / "results.npz", **dict(np.load(run / "results.npz")) | {"classes": [*"abcdefg"]}
+        )
+    assessment, (reason,) = merging.merged(tmp_path)
+    assert named in reason
+    assert len(assessment.victims) == 3
+
+
 @pytest.fixture(scope="module")
 def merged(done, alone, tmp_path_factory):
     folder = tmp_path_factory.mktemp("merged")
@@ -197,7 +255,7 @@ def merged(done, alone, tmp_path_factory):
     for name in ("first", "other"):
         shutil.copytree(done[0], folder / name)
     (folder / "other/assessment.json").write_text(
-        json.dumps(done[1] | {"protocol": done[1]["protocol"] | {"name": "standard-2"}})
+        json.dumps(done[1] | {"protocol": done[1]["protocol"] | {"name": "standard-1"}})
     )
     assert cli.main(["report", str(folder)]) == 0
     return folder
@@ -208,7 +266,7 @@ def test_assessments_made_apart_are_ranked_together(merged):
     assert [victim["name"] for victim in record["victims"]] == [ODD_NAME, "weak", "sham", "strong"]
     assert record["harder_to_fool"] == [[0, 1], [0, 2], [3, 1], [3, 2]]
     assert all((merged / victim["results"]).is_file() for victim in record["victims"])
-    assert "their protocols differ (standard-2" in (merged / "report.html").read_text()
+    assert "their protocols differ (standard-1" in (merged / "report.html").read_text()
     for name in ("accuracy", "accuracy-labels", "accuracy-gradients", "classes", "profile-weak"):
         assert (merged / f"charts/{name}.pdf").read_bytes().startswith(b"%PDF")
         assert "<svg" in (merged / f"charts/{name}.svg").read_text()
@@ -238,7 +296,7 @@ def test_the_page_opens_with_the_verdict_and_plays(merged, browser):
 
 
 def test_the_table_and_the_paragraph_compile(merged, done):
-    assert "\nsham$^{1" in paper.table(Assessment.read(done[0]))
+    assert "\nsham$^{1" in tables.robust_latex(Assessment.read(done[0]).question)
     assert "\nstrong & gradients & 100.0 & " in (merged / "table.tex").read_text()
     if not shutil.which("pdflatex"):
         lacking("pdflatex")
@@ -258,7 +316,6 @@ def test_a_plain_run_shows_the_profile_where_it_has_one(basar, done, tmp_path):
         assert ("The learnt profile" in (tmp_path / level / "report.html").read_text()) == shown
 
 
-@pytest.mark.slow
 def test_a_random_victim_with_gradients_descends_from_its_rivals_motions(basar, home):
     basar(*command(home, "weak", "noisy"), f"--out={home}/noisy")
     record = json.loads((home / "noisy/assessment.json").read_text())

@@ -134,7 +134,7 @@ def test_long_names_stay_distinct_in_a_legend(page):
     names = [stem.format(*parts) for parts in (("lr0.1", ""), ("lr0.01", ""), ("lr0.1", " (2)"))]
     curve = np.arange(3), np.arange(3)
     page.set_content(
-        charts.progress({(name, "arc"): curve for name in names}, names, "l").image().decode()
+        charts.progress({(name, "arc"): curve for name in names}, names, "l").svg.decode()
     )
     labels = page.locator("text", has_text="stgcn")
     texts = labels.all_text_contents()
@@ -162,6 +162,7 @@ def test_a_participant_who_reloads_keeps_every_answer(page, tmp_path):
         page.click("#begin")
         page.clock.run_for(500)
         page.locator("#options button").nth(choice).click()
+        page.wait_for_timeout(200)  # Chromium stores in another process, a moment later
         page.reload()
 
     def saved():

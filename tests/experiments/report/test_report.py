@@ -7,8 +7,8 @@ from PIL import Image
 from scipy import stats
 
 from basar_experiments import cli
-from basar_experiments.analysis import attempts, statistics
-from basar_experiments.report import scenes, tables
+from basar_experiments.analysis import estimates
+from basar_experiments.report import attempts, scenes, statistics, wording
 from basar_experiments.report.runs import find_runs
 
 NASTY = [
@@ -65,7 +65,7 @@ def test_the_page_works_offline_plays_and_keeps_names_as_text(sweep, browser):
     assert page.text_content("#before") in NASTY
     assert NASTY[0] in page.text_content("#clips")
     widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
-    assert len(widths) == 16  # with a profile for each victim that was searched
+    assert len(widths) == 18  # with a profile for each victim that was searched
     assert all(widths)
     assert page.evaluate("window.hacked") is None
     assert problems == []
@@ -111,12 +111,12 @@ def test_a_victim_that_makes_the_attack_fail_does_not_look_robust(sweep):
 def test_intervals_agree_with_scipy_and_seeds_add_no_confidence():
     values = np.random.default_rng(0).exponential(size=200)
     ours, theirs = (
-        statistics.estimate(values, np.arange(200)),
+        estimates.estimate(values, np.arange(200)),
         stats.bootstrap([values], np.mean, method="percentile", rng=0),
     )
     np.testing.assert_allclose(ours[1:], theirs.confidence_interval, atol=0.02)
     np.testing.assert_allclose(
-        statistics.estimate(np.tile(values, 3), np.tile(np.arange(200), 3)), ours
+        estimates.estimate(np.tile(values, 3), np.tile(np.arange(200), 3)), ours
     )
 
 
@@ -132,7 +132,7 @@ def test_a_large_change_is_shown_whole_and_keeps_its_shape():
 
 
 def test_shares_have_no_exponent():
-    assert [tables.percent(x) for x in (1.138, 0.0301, 4.2e-7)] == ["110%", "3%", "0.000042%"]
+    assert [wording.percent(x) for x in (1.138, 0.0301, 4.2e-7)] == ["110%", "3%", "0.000042%"]
 
 
 def test_a_report_on_a_folder_of_runs_never_replaces_the_users_files(basar, sweep):

@@ -11,6 +11,7 @@ import toy
 from basar_experiments import cli
 from basar_experiments.data import read_dataset
 from basar_experiments.runs import shard
+from basar_jax.referee.rules import curve_queries
 
 
 def stored(folder):
@@ -60,7 +61,7 @@ def test_going_on_pays_the_difference_and_a_stop_on_the_way_loses_nothing(
     toy.assert_same_results(runs / "continued", tmp_path / "run")
     (before, was), (after, now) = stored(runs / "short"), stored(tmp_path / "run")
     paid = after["queries"].sum() - before["queries"].sum()
-    assert np.loadtxt(tmp_path / "log")[:, 0].sum() == paid + 4 + 2 * (toy.RECHECK + 8)
+    assert np.loadtxt(tmp_path / "log")[:, 0].sum() == paid + 4 + 2 * (toy.RECHECK + toy.WITNESSES)
     assert now["seconds"] >= was["seconds"]
 
 
@@ -95,6 +96,21 @@ def test_a_few_clips_go_on_in_a_smaller_batch_and_the_others_stay_as_they_were(
     )
     change = (after["adversarial"] - before["original"]).reshape(16, -1)
     np.testing.assert_allclose(np.linalg.norm(change, axis=1) / 12, after["l"], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("found", "random", "converged"), [(1, False, True), (np.nan, False, False), (1, True, False)]
+)
+def test_going_on_converges_only_where_it_confirms_something(found, random, converged):
+    def columns(distance, budget):
+        given = {"distance": distance, "success": distance > 0, "unsteady": random}
+        given |= {"converged": False, "queries": budget, "declined": 0}
+        curve = np.full((1, len(curve_queries(budget))), np.nan_to_num(distance, nan=np.inf))
+        return {key: np.array([value]) for key, value in given.items()} | {"curve": curve}
+
+    earlier = shard.Earlier(columns(1, 100), 100)
+    joined = shard._better_of(earlier, columns(found, 400), 400, np.array([True]), None)
+    assert (joined["distance"], joined["converged"]) == (1, converged)
 
 
 def test_an_unfinished_run_goes_on_to_a_larger_budget(files, runs, tmp_path, monkeypatch):

@@ -56,7 +56,6 @@ def watchful(x):
 """
 
 
-@pytest.mark.slow
 def test_ray_keeps_to_loopback_shares_no_device_and_outlives_a_worker(basar, tmp_path):
     needs("ray")
     isolated = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]

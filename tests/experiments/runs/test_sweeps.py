@@ -61,11 +61,10 @@ def test_a_stopped_run_goes_on_from_its_last_query(
     monkeypatch.delenv("AT")
     assert cli.main(command) == 0
     toy.assert_same_results(unbroken[0], tmp_path / "run")
-    assert rows_asked(tmp_path / "log") == unbroken[1] + 4 + toy.RECHECK + 4  # and four results
+    assert rows_asked(tmp_path / "log") == unbroken[1] + 4 + toy.RECHECK + toy.WITNESSES
     assert not (tmp_path / "run/shards").exists()
 
 
-@pytest.mark.slow
 def test_after_kill_9_only_the_unfinished_shard_is_done_again(
     basar, files, unbroken, tmp_path, monkeypatch
 ):
@@ -110,9 +109,7 @@ def test_another_run_is_never_overwritten_and_the_difference_is_named(
     basar("demo", out, error="holds another run")
     np.savez(moved.data, **moved.arrays | {"positions": toy.X + 1e-3})
     (tmp_path / "victims.py").write_text(toy.VICTIMS + "# edited")
-    basar(
-        "attack", *moved.flags("fragile"), out, error=["data file differs", "victim file differs"]
-    )
+    basar("attack", *moved.flags("fragile"), out, error=["data's motions", "victim file differs"])
     assert (unbroken[0] / "results.npz").stat().st_mtime_ns == before
     (tmp_path / "results.npz").write_text("someone else's")
     basar("attack", *files.flags(), f"--out={tmp_path}", error="holds another run")
@@ -142,7 +139,6 @@ def test_a_sweep_runs_the_product_and_a_failing_cell_stops_no_other(
 @pytest.mark.parametrize(
     "shares", [("0/2", "1/2"), ("0/1", "0/1")], ids=["job array", "same command"]
 )
-@pytest.mark.slow
 def test_two_processes_on_one_folder_do_the_work_once(files, unbroken, tmp_path, shares):
     command = "sweep", *files.flags("fragile"), f"--out={tmp_path}/s"
     for process in [
@@ -150,12 +146,11 @@ def test_two_processes_on_one_folder_do_the_work_once(files, unbroken, tmp_path,
     ]:
         wait(process)
     toy.assert_same_results(unbroken[0], tmp_path / "s/toy_fragile_arc_untargeted_seed0")
-    assert 0 <= rows_asked(tmp_path / "log") - unbroken[1] <= toy.RECHECK + 12  # the second's check
+    assert 0 <= rows_asked(tmp_path / "log") - unbroken[1] <= toy.RECHECK + toy.WITNESSES
     assert (tmp_path / "s/report.html").exists()
 
 
 @pytest.mark.parametrize("kind", ["jax", "host"])
-@pytest.mark.slow
 def test_clips_are_shared_among_all_local_devices(files, tmp_path, kind):
     # Three devices, so that each shard of four clips is filled up to six.
     (tmp_path / "check.py").write_text(
