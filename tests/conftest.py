@@ -26,6 +26,7 @@ import pytest
 
 import toy
 from basar_experiments import cli
+from basar_experiments.report.charts import Chart
 from basar_jax.runtime.memory import make_room_for_code
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -52,6 +53,15 @@ def needs(module):
 def room_for_code():
     """Not all tests compile by way of a search, which would see to this."""
     make_room_for_code()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def blank_charts(request):
+    """Drawing is half of a small command's time. A module that looks at charts sets `CHARTS`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not getattr(request.module, "CHARTS", False):
+            patch.setattr(Chart, "image", lambda chart, kind: b"")
+        yield
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from basar_experiments.report import attempts, charts, statistics
 from basar_experiments.report.runs import find_runs
 from basar_victims import load_model, read_model
 
+CHARTS = True
 GIVEN = "--data=data.npz", "--victim=model:model.safetensors"
 RUN = "attack", *GIVEN, "--queries=60"
 

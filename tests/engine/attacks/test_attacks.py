@@ -70,6 +70,30 @@ def test_it_ends_near_the_known_optimum_and_never_below(name):
     np.testing.assert_allclose(result.metrics.l, distance / 12, rtol=1e-5)
 
 
+# The queries in which each gets well past its start, and how far above the optimum it is by then.
+PROGRESS = {
+    "arc": (300, 1.25),
+    "arc-free": (300, 1.25),
+    "scores": (300, 1.25),
+    "gmw": (1500, 1.555),
+    "gmw-free": (1500, 1.315),
+    "boundary": (4500, 1.25),
+    "hopskipjump": (2000, 1.29),
+    "cgba": (300, 1.29),
+}
+
+
+@pytest.mark.parametrize("path", ["cpu"], indirect=True)
+@pytest.mark.parametrize("name", [n for n, (m, _) in METHODS.items() if m.start_rule.candidates])
+def test_it_meets_a_bound_that_its_start_alone_does_not(name):
+    queries, bound = PROGRESS[name]
+    result, _ = attack(name, queries=queries)
+    optima = np.array([toy.optimum(x, y) for x, y in zip(X, Y, strict=True)])
+    ratios = (12 * result.curve / optima[:, None]).mean(0)
+    started = ratios[result.curve_queries[0] == 25].item()
+    assert ratios[-1] < bound < started
+
+
 @every_attack
 def test_its_curve_falls_to_its_result(name):
     result, _ = plain(name)

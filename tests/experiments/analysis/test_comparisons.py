@@ -20,6 +20,7 @@ from basar_experiments.report.runs import find_runs
 from basar_experiments.runs.folder import RunFolder
 from basar_experiments.runs.settings import Settings
 
+CHARTS = True
 DISTANCES = np.linspace(0.01, 0.12, 12)
 DOUBLED = {"distance": 2 * DISTANCES}
 

@@ -16,7 +16,9 @@ def shown_to_the_victim(data):
         seen.append(np.asarray(x))
         return np.zeros(len(x))
 
-    experiment_of(victim, data).subject.ask(data.take(np.arange(len(data))).positions, Access.LABELS)
+    experiment_of(victim, data).subject.ask(
+        data.take(np.arange(len(data))).positions, Access.LABELS
+    )
     return np.concatenate(seen)
 
 

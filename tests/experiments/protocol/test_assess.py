@@ -46,6 +46,7 @@ def linear(weights, slope=1, noise=0):
 strong, weak, sham = linear(STRONG), linear(WEAK), linear(WEAK, slope=0)
 noisy = linear(WEAK, noise=0.03)
 """
+CHARTS = True
 ODD_NAME = r"<b>$x_1$ & 100% \input{é中}"
 
 

@@ -1,6 +1,5 @@
 """An assessment's checks on a victim, without a search."""
 
-
 import numpy as np
 import pytest
 

@@ -17,6 +17,8 @@ from basar_experiments.study.building import DESIGNS
 from basar_kinematics import Skeleton
 from basar_kinematics.upright import IMAGE_UP, find_up, standing
 
+CHARTS = True
+
 JOINT = toy.DATA.joints.index
 LEGS = [j for j, name in enumerate(toy.DATA.joints) if name[2:] in ("hip", "knee", "ankle", "toe")]
 AXES = np.concatenate([np.eye(3), -np.eye(3)])

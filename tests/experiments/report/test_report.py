@@ -11,6 +11,7 @@ from basar_experiments.analysis import estimates
 from basar_experiments.report import attempts, scenes, statistics, wording
 from basar_experiments.report.runs import find_runs
 
+CHARTS = True
 NASTY = [
     '</script><img src=x onerror="window.hacked=1">',
     "=cmd|' /C calc'!A0",

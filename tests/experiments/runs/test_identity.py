@@ -148,7 +148,10 @@ def quantised(x):
 
 
 UNCHANGED = {
-    "noise hashed from each row": (lambda x: toy.scores(x) + np.array([*map(hashed_noise, x)]), False),
+    "noise hashed from each row": (
+        lambda x: toy.scores(x) + np.array([*map(hashed_noise, x)]),
+        False,
+    ),
     "noise hashed from the batch": (lambda x: toy.scores(x) + hashed_noise(x), True),
     "quantised": (quantised, True),
     "quantised, from labels": (lambda x: quantised(x).argmax(1), True),
