@@ -138,7 +138,7 @@ def run(
     batch = batch._replace(
         active=jnp.asarray(np.broadcast_to(active, clips)),
         spent=jnp.asarray(np.broadcast_to(spent, clips), jnp.int32),
-        unsteady=jnp.asarray(np.broadcast_to(unsteady, clips)),
+        random=jnp.asarray(np.broadcast_to(unsteady, clips)),
     )
     return _driven(shared, victim, batch, queries, chunk, devices, resume, watch)
 

@@ -78,7 +78,7 @@ def checked_search(
         seeds=clips.motions if initial is None else _motions(initial),
         spent=jnp.zeros(shape[0], jnp.int32),
         active=jnp.ones(shape[0], bool),
-        unsteady=jnp.zeros(shape[0], bool),
+        random=jnp.zeros(shape[0], bool),
     )
     return Shared(method, threat, rules, manifold, pool), batch
 
@@ -129,8 +129,12 @@ def _method(method: Attack | str) -> Attack:
 def checked_clips(
     name: str, manifold: Manifold, motions: Any, labels: Any, mask: Any = None
 ) -> Starts:
-    given, motions, labels = motions, _motions(motions), jnp.asarray(labels, jnp.int32)
-    shape, joints, dims = motions.shape, len(manifold.skeleton), manifold.layout.dims
+    given = motions
+    motions = _motions(motions)
+    labels = jnp.asarray(labels, jnp.int32)
+    shape = motions.shape
+    joints = len(manifold.skeleton)
+    dims = manifold.layout.dims
     if len(shape) != 4 or 0 in shape or shape[2] != joints or shape[3] < dims:
         raise ValueError(
             f"{name} must be (clips, frames, {joints} joints, {dims} or more channels), not {shape}"

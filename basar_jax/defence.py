@@ -55,7 +55,8 @@ class Defence:
         full = mask_for(
             manifold.skeleton, given, mask, None if manifold.layout.dims == 2 else "xyz"
         )
-        mixed, labels = jnp.asarray(motions, jnp.float32), jnp.asarray(labels)
+        mixed = jnp.asarray(motions, jnp.float32)
+        labels = jnp.asarray(labels)
         radius = self.radius * jnp.clip((progress + 1e-9) / (self.warm_up + 1e-9), 0, 1)
         valid, both = (
             int(len(mixed) * share + 0.5) for share in (self.valid, self.valid + self.free)

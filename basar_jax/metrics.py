@@ -51,7 +51,8 @@ def evaluate(body: Body, adversarial: Motion, planted: Planted | None = None) ->
     """
     layout, was = body.layout, body.angles
     moves = body.mask.any(-1)
-    frames, joints = frame_count(body), joint_count(body)
+    frames = frame_count(body)
+    joints = joint_count(body)
     change = jnp.where(body.mask, adversarial - body.original, 0)
     squared = jnp.sum(change**2, -1)
 

@@ -95,13 +95,16 @@ def _perturb(
 ) -> Motions:
     def prepare(given: tuple[Starts, Goal]) -> Space:
         clip, own = given
-        body, none = bind(manifold, clip.motions, clip.mask), jnp.int32(0)
+        body = bind(manifold, clip.motions, clip.mask)
+        none = jnp.int32(0)
         planted = planted_joints(body, threat.up, threat.fps)
         unseeded = body.original, jnp.array(False), jnp.zeros(0, jnp.int32), none, none
         return make_space(Problem(body, own, threat, planted, *unseeded))
 
-    spaces, everyone = map_clips(prepare, (clips, goal)), jnp.ones(len(radii), bool)
-    strides, aim = radii * max(PATH / steps, 0.5), jnp.full(len(radii), BEST_RIVAL)
+    spaces = map_clips(prepare, (clips, goal))
+    everyone = jnp.ones(len(radii), bool)
+    strides = radii * max(PATH / steps, 0.5)
+    aim = jnp.full(len(radii), BEST_RIVAL)
 
     def step(_: Array, motions: Motions) -> Motions:
         answer = ask(victim, Query(motions, everyone, goal, aim), Access.GRADIENTS, soft=True)

@@ -57,7 +57,8 @@ class Problem(NamedTuple):
         body, row = self.body, self.candidates[jnp.maximum(number, 0)]
         motion, mask = starts.motions[row], None if starts.mask is None else starts.mask[row]
         has = presence(body.layout, motion, full_mask(body.layout, motion, mask))
-        theirs, ours = has.any(0), body.present.any(0)
+        theirs = has.any(0)
+        ours = body.present.any(0)
         (frames,) = jnp.nonzero(theirs, size=len(theirs))
         last = jnp.maximum(theirs.sum() - 1, 0)
         time = jnp.maximum(jnp.cumsum(ours) - 1, 0) * last / jnp.maximum(ours.sum() - 1, 1)

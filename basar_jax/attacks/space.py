@@ -120,7 +120,8 @@ class Space(eqx.Module):
         def cost(point: Point) -> Float[Array, ""]:
             if not self.project:
                 return inner(point, point) / 2
-            moved, turned = self.shifts(point), point * self.body.turns
+            moved = self.shifts(point)
+            turned = point * self.body.turns
             strain = STIFFNESS_IN_COST * inner(turned, mix(self.stiffness, turned))
             return (inner(moved, moved) + strain) / 2
 
@@ -143,7 +144,8 @@ def make_space(problem: Problem) -> Space:
     body, layout, project = problem.body, problem.body.layout, problem.threat.valid
     skeleton, identity = layout.skeleton, jnp.eye(len(layout.skeleton))
     if not project:
-        ones, zeros = identity.sum(0), 0 * identity
+        ones = identity.sum(0)
+        zeros = 0 * identity
         return Space(problem, False, ones, identity, identity, zeros, identity, identity)
 
     def mean(values: Array, where: Array) -> Float[Array, "joints"]:
@@ -151,7 +153,8 @@ def make_space(problem: Problem) -> Space:
 
     lengths = mean(body.angles.lengths, body.angles.lengths > 0)
     reach = jnp.where(lengths > 0, lengths, 1.0)
-    turns, moves_at_all = body.turns.any(1), (body.turns | body.slides).any(1)
+    turns = body.turns.any(1)
+    moves_at_all = (body.turns | body.slides).any(1)
     moving = body.mask[..., 0].T
     same_person = skeleton.person[:, None] == skeleton.person
     centre = same_person * mean(body.centre, same_person.astype("f4") @ moving.astype("f4") > 0)

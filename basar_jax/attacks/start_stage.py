@@ -14,7 +14,8 @@ from jaxtyping import Array, Bool, Float, Int
 from basar_jax.batching import select
 from basar_jax.problem import SEED, Problem
 
-ROUNDS, EXAGGERATION = 4, 1.5
+ROUNDS = 4  # through all candidates,
+EXAGGERATION = 1.5  # each at this many times the size of the last
 SEED_SCALES = (1, 1.03, 1.1, 1.25, 1.6, 2.5)
 TO_BEAT = 0.97  # a candidate is first asked about at this share of the best distance
 MOST_BISECTIONS = 24

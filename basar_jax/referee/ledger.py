@@ -20,10 +20,12 @@ from basar_jax.referee.vote import STEADY_VOTES, Verdict, Vote
 # The best motion lies on the decision boundary, so a result is put a margin further out. The first
 # margin that wins its vote stands. A random victim needs the wide ones.
 MARGINS = np.array([0.1, 0, 1, 2, 3.5, 5, 7.5, 11, 16, 24, 36, 60, 100, 200], "f4") / 100
-NO_MARGIN, FIRST_WIDE = 1, 2
+NO_MARGIN = 1  # places among the `MARGINS`
+FIRST_WIDE = 2
 LOST_VOTE = 5  # the draws that a lost vote takes, roughly
 # Against a random victim, a new best motion must be this much nearer, and fool this often in a row.
-WORTH_A_VOTE, SCREENING = 0.99, 4
+WORTH_A_VOTE = 0.99
+SCREENING = 4
 
 
 class Phase(enum.IntEnum):
@@ -70,7 +72,7 @@ class Ledger(NamedTuple):
         checked: Whether the best motion has been put to the vote.
         rehearsed: Whether any has, since the reserve of queries was reached.
         margin: Which of the `MARGINS` is being tried, or was last.
-        unsteady: Whether the victim is known to be random.
+        random: Whether the victim is known to be random.
         curve: `best` after each of the `CHECKPOINTS`.
         declined: How many of the `queries` the victim declined.
     """
@@ -87,7 +89,7 @@ class Ledger(NamedTuple):
     rehearsed: Bool[Array, ""]
     margin: Int[Array, ""]
     vote: Vote
-    unsteady: Bool[Array, ""]
+    random: Bool[Array, ""]
     curve: Float[Array, "checkpoints"]
     declined: Int[Array, ""]
 
@@ -126,10 +128,12 @@ def open_ledger(
     label: Int[Array, ""],
     target: Int[Array, ""],
     active: Bool[Array, ""],
-    unsteady: Bool[Array, ""],
+    random: Bool[Array, ""],
     spent: Int[Array, ""],
 ) -> Ledger:
-    futile, nothing, no = target == label, jnp.float32(jnp.inf), jnp.array(False)
+    futile = target == label
+    nothing = jnp.float32(jnp.inf)
+    no = jnp.array(False)
     return Ledger(
         phase=_code(jnp.where(active & ~futile, Phase.CLEAN, Phase.DONE)),
         status=_code(jnp.where(futile, Status.ALREADY_TARGET, Status.NO_START)),
@@ -143,22 +147,23 @@ def open_ledger(
         rehearsed=no,
         margin=_code(0),
         vote=Vote.empty(),
-        unsteady=unsteady,
+        random=random,
         curve=jnp.full(len(CHECKPOINTS), nothing),
         declined=_code(0),
     )
 
 
 def improves(ledger: Ledger, distance: Float[Array, ""]) -> Bool[Array, ""]:
-    return distance < ledger.best * jnp.where(ledger.unsteady, WORTH_A_VOTE, 1)
+    return distance < ledger.best * jnp.where(ledger.random, WORTH_A_VOTE, 1)
 
 
 def on_clean(rules: Rules, ledger: Ledger, draw: Draw, seeded: Bool[Array, ""]) -> Ledger:
     wrong = draw.met | draw.declined  # to decline a clean clip is no better than to be fooled
-    first, vote = ledger.vote.draws == 0, ledger.vote.cast(wrong)
+    first = ledger.vote.draws == 0
+    vote = ledger.vote.cast(wrong)
     ledger = ledger._replace(
         vote=vote,
-        unsteady=ledger.unsteady | vote.split,
+        random=ledger.random | vote.split,
         clean_answer=jnp.where(first | ~wrong, draw.label, ledger.clean_answer),
     )
     verdict = _confirming(rules, ledger)
@@ -180,7 +185,7 @@ def on_seed(rules: Rules, ledger: Ledger, draw: Draw) -> Ledger:
 
 def on_search(ledger: Ledger, draw: Draw) -> tuple[Ledger, Verdict]:
     vote = ledger.vote.cast(draw.met & draw.admissible)
-    verdict = vote.unanimous(jnp.where(ledger.unsteady & draw.offered, SCREENING, 1))
+    verdict = vote.unanimous(jnp.where(ledger.random & draw.offered, SCREENING, 1))
     improved = verdict.won & draw.offered
     ledger = ledger._replace(
         vote=select(verdict.decided, Vote.empty(), vote),
@@ -199,26 +204,28 @@ def on_confirm(rules: Rules, ledger: Ledger, draw: Draw) -> tuple[Ledger, Bool[A
     """The next ledger, and whether the victim has just shown itself to be random."""
     ledger = ledger._replace(vote=ledger.vote.cast(draw.met))
     verdict = _confirming(rules, ledger)
-    won, lost = verdict.won & draw.admissible, verdict.lost | ~draw.admissible
+    won = verdict.won & draw.admissible
+    lost = verdict.lost | ~draw.admissible
     # Rounding cannot split a vote that has a margin, nor undo a wide margin as well as none.
-    random = ledger.vote.split & (ledger.margin != NO_MARGIN)
-    random |= ~draw.met & (ledger.margin >= FIRST_WIDE)
+    noise = ledger.vote.split & (ledger.margin != NO_MARGIN)
+    noise |= ~draw.met & (ledger.margin >= FIRST_WIDE)
 
     # With few queries left, margins are skipped, and a doubtful vote makes way for a last one.
-    last, spare = len(MARGINS) - 1, rules.budget - ledger.queries - rules.votes
+    last = len(MARGINS) - 1
+    spare = rules.budget - ledger.queries - rules.votes
     doubtful = (ledger.vote.no > 0) & (ledger.vote.short_of(rules.votes) > LOST_VOTE)
-    lost |= ledger.unsteady & doubtful & (spare == LOST_VOTE)
+    lost |= ledger.random & doubtful & (spare == LOST_VOTE)
     stride = 1 + (last - ledger.margin) * LOST_VOTE // jnp.maximum(spare, 1)
     # A margin that fooled the victim now and then is not far short.
     stride = jnp.where(ledger.vote.yes > 1, jnp.minimum(stride, 3), stride)
-    stride = jnp.where(ledger.unsteady, stride, 1)
+    stride = jnp.where(ledger.random, stride, 1)
     wider = ledger._replace(margin=jnp.minimum(ledger.margin + stride, last), vote=Vote.empty())
     kept = select(won & (draw.distance < ledger.confirmed), _with_result(ledger, draw), ledger)
     ended = _enter(Phase.SEARCH, kept)._replace(
         checked=jnp.array(True), rehearsed=ledger.queries > rules.budget - rules.reserve
     )
     over = won | (lost & (ledger.margin == last))
-    return select(over, ended, select(lost, wider, ledger)), random
+    return select(over, ended, select(lost, wider, ledger)), noise
 
 
 def record(
@@ -235,7 +242,7 @@ def record(
     before = ledger
     ledger = ledger._replace(queries=ledger.queries + 1, declined=ledger.declined + draw.declined)
     searched, verdict = on_search(ledger, draw)
-    confirmed, random = on_confirm(rules, ledger, draw)
+    confirmed, noise = on_confirm(rules, ledger, draw)
     transitions = {
         Phase.CLEAN: on_clean(rules, ledger, draw, seeded),
         Phase.SEED: on_seed(rules, ledger, draw),
@@ -256,7 +263,7 @@ def record(
         new_best=ledger.best < before.best,
         new_result=ledger.confirmed < before.confirmed,
     )
-    return ledger, ruling, ledger.unsteady | (random & (before.phase == Phase.CONFIRM))
+    return ledger, ruling, ledger.random | (noise & (before.phase == Phase.CONFIRM))
 
 
 def learn_randomness(rules: Rules, ledger: Ledger) -> tuple[Ledger, Bool[Array, ""]]:
@@ -265,22 +272,22 @@ def learn_randomness(rules: Rules, ledger: Ledger) -> tuple[Ledger, Bool[Array, 
     Noise that shows early is strong enough to have made the best motion a lucky draw.
     """
     under_way = jnp.isin(ledger.phase, np.array([Phase.SEARCH, Phase.AUDIT, Phase.CONFIRM]))
-    news = under_way & ~ledger.unsteady
+    news = under_way & ~ledger.random
     again = news & (ledger.queries <= rules.early)
     ledger = select(news, _enter(Phase.SEARCH, ledger)._replace(checked=jnp.array(False)), ledger)
     forgotten = ledger._replace(
         best=ledger.confirmed, curve=jnp.maximum(ledger.curve, ledger.confirmed)
     )
-    return select(again, forgotten, ledger)._replace(unsteady=jnp.array(True)), again
+    return select(again, forgotten, ledger)._replace(random=jnp.array(True)), again
 
 
 def schedule(
     rules: Rules, ledger: Ledger, radius: Float[Array, ""], search_over: Bool[Array, ""]
 ) -> Ledger:
     """Decide whether the search goes on, is audited, is put to the vote, or ends."""
-    searching, steady = ledger.phase == Phase.SEARCH, ~ledger.unsteady
+    searching, steady = ledger.phase == Phase.SEARCH, ~ledger.random
     unchecked = (ledger.best < jnp.inf) & ~ledger.checked
-    closing = search_over | (ledger.queries >= rules.search_ends(ledger.unsteady))
+    closing = search_over | (ledger.queries >= rules.search_ends(ledger.random))
     within = ledger.best * (1 + jnp.asarray(MARGINS)[ledger.margin]) <= radius
     # A victim that has seemed steady gets a vote while there is still time to find otherwise.
     rehearsal = steady & ~ledger.rehearsed & (ledger.queries >= rules.rehearsal)
@@ -301,7 +308,7 @@ def schedule(
 
 def _confirming(rules: Rules, ledger: Ledger) -> Verdict:
     vote = ledger.vote
-    return select(ledger.unsteady, vote.sequential(rules.votes), vote.unanimous(STEADY_VOTES))
+    return select(ledger.random, vote.sequential(rules.votes), vote.unanimous(STEADY_VOTES))
 
 
 def _with_result(ledger: Ledger, draw: Draw) -> Ledger:
@@ -310,7 +317,7 @@ def _with_result(ledger: Ledger, draw: Draw) -> Ledger:
 
 
 def _start_confirming(ledger: Ledger) -> Ledger:
-    margin = _code(jnp.where(ledger.unsteady, FIRST_WIDE, 0))
+    margin = _code(jnp.where(ledger.random, FIRST_WIDE, 0))
     return _enter(Phase.CONFIRM, ledger)._replace(margin=margin)
 
 

@@ -24,9 +24,9 @@ class Rules(NamedTuple):
     votes: Int[Array, ""]
     withheld: Int[Array, ""] | int = 0
 
-    def given(self, unsteady: Bool[Array, ""]) -> "Rules":
+    def given(self, random: Bool[Array, ""]) -> "Rules":
         """A victim that seems random takes more queries to test alone, so those are `withheld`."""
-        return self._replace(budget=self.budget - unsteady * self.withheld)
+        return self._replace(budget=self.budget - random * self.withheld)
 
     @property
     def reserve(self) -> Int[Array, ""]:
@@ -44,13 +44,13 @@ class Rules(NamedTuple):
         """Up to here, a search that noise has misled can afford to begin again."""
         return jnp.minimum(AUDITS[1] + 2 * STEADY_VOTES, self.budget // 3)
 
-    def search_ends(self, unsteady: Bool[Array, ""]) -> Int[Array, ""]:
-        return self.budget - jnp.where(unsteady, self.reserve, STEADY_VOTES + 1)
+    def search_ends(self, random: Bool[Array, ""]) -> Int[Array, ""]:
+        return self.budget - jnp.where(random, self.reserve, STEADY_VOTES + 1)
 
-    def search_left(self, queries: Int[Array, ""], unsteady: Bool[Array, ""]) -> Int[Array, ""]:
+    def search_left(self, queries: Int[Array, ""], random: Bool[Array, ""]) -> Int[Array, ""]:
         """About how many more answers the attack will get, after `queries`."""
-        rehearsal = jnp.where(unsteady | (queries >= self.rehearsal), 0, STEADY_VOTES)
-        return self.search_ends(unsteady) - queries - rehearsal
+        rehearsal = jnp.where(random | (queries >= self.rehearsal), 0, STEADY_VOTES)
+        return self.search_ends(random) - queries - rehearsal
 
 
 def check_budget(queries: int, votes: int) -> None:

@@ -15,9 +15,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-YES, NO = math.log(0.85 / 0.5), math.log(0.15 / 0.5)
+YES = math.log(0.85 / 0.5)  # the evidence of one draw
+NO = math.log(0.15 / 0.5)
 # A vote is lost when its evidence falls below this line, so that a doubtful one cannot drag on.
-HOPELESS, IMPATIENCE = 1.75 * NO, 0.14
+HOPELESS = 1.75 * NO  # where the line begins,
+IMPATIENCE = 0.14  # and how much it rises with each draw
 STEADY_VOTES = 5  # agreeing draws: a fair coin gives them with a chance of 3%
 LEAST_VOTES = 11  # exp(-11 · YES) is 0.3%, so that 17 votes in a row stay under 5% in all
 

@@ -24,7 +24,8 @@ from basar_jax.victim.model import Victim
 
 KEPT_BACK = 2  # queries of each clip's budget
 FURTHER = 0.02
-RANDOM_TRIES, FEWEST_TRIES = 12, 4  # the second, where the budget allows no more
+RANDOM_TRIES = 12
+FEWEST_TRIES = 4  # where the budget allows no more
 CAUSE = (
     "answers a motion differently alone and in a batch, so no result would hold. If its batch norm "
     "is in training mode, call model.eval(). Otherwise pass chunk=1, to ask one row at a time"
@@ -77,7 +78,8 @@ def tell(
     labels: Int[Array, "clips"],
 ) -> Trial:
     result, failed = trial.result, trial.open & ~goal.met(labels)
-    queries, failures = result.queries + trial.open, trial.failures + failed
+    queries = result.queries + trial.open
+    failures = trial.failures + failed
     tries = jnp.where(queries >= budget, FEWEST_TRIES, RANDOM_TRIES)
     convicted = failed & (failures >= jnp.where(result.unsteady, tries, KEPT_BACK))
     ended = convicted | (failed & (queries >= budget))

@@ -45,7 +45,7 @@ class Batch(NamedTuple):
     seeds: Motions
     spent: Int[Array, "clips"]
     active: Bool[Array, "clips"]
-    unsteady: Bool[Array, "clips"]
+    random: Bool[Array, "clips"]
 
 
 class Shared(eqx.Module):
@@ -132,9 +132,7 @@ def begin(shared: Shared, batch: Batch) -> tuple[Fixed, Search]:
             spent=clip.spent,
         )
         setup = _in_32_bits(method.prepare(problem, starts))
-        ledger = referee.open_ledger(
-            goal.label, goal.target, clip.active, clip.unsteady, clip.spent
-        )
+        ledger = referee.open_ledger(goal.label, goal.target, clip.active, clip.random, clip.spent)
         search = Search(
             states=method.init(setup, key, Start(body.original, ledger.best, shared.rules.budget)),
             stages=start_stage.begin(method.start_rule, problem, ledger.best),
@@ -177,7 +175,7 @@ def tend(shared: Shared, fixed: Fixed, search: Search) -> Search:
 
     def init(given: tuple[Any, PRNGKeyArray, Ledger, Motion], _: Any) -> Any:
         setup, key, ledger, best = given
-        left = shared.rules.search_left(ledger.queries, ledger.unsteady)
+        left = shared.rules.search_left(ledger.queries, ledger.random)
         return _in_32_bits(method.init(setup, key, Start(best, ledger.best, left)))
 
     given = fixed.setups, fixed.keys, ledgers, search.best
@@ -202,7 +200,9 @@ def propose(shared: Shared, fixed: Fixed, search: Search) -> tuple[Search, Query
 def next_query(shared: Shared, fixed: Fixed, search: Search) -> Query:
     """The motion that each clip puts to the victim next."""
     method, ledgers, problems = shared.method, search.ledgers, fixed.problems
-    searching, attacking, states = ledgers.phase == Phase.SEARCH, search.attacking, search.states
+    searching = ledgers.phase == Phase.SEARCH
+    attacking = search.attacking
+    states = search.states
     motions = _in_32_bits(jax.vmap(method.ask)(fixed.setups, states))
     chex.assert_equal_shape([motions, search.best])
 
@@ -235,21 +235,21 @@ def _start_or_margin(
 
 def absorb(
     shared: Shared,
-    unsteady: Bool[Array, ""],
+    random: Bool[Array, ""],
     fixed: Fixed,
     search: Search,
     motions: Motions,
     answer: Answer,
 ) -> Search:
-    """Take in the victim's answers. `unsteady` is what other clips have learnt of it."""
+    """Take in the victim's answers. `random` is what other clips have learnt of it."""
     method, problems = shared.method, fixed.problems
-    rules = shared.rules.given(search.ledgers.unsteady.any())
+    rules = shared.rules.given(search.ledgers.random.any())
     draws = _judge(shared, problems, search, motions, answer.label)
-    ledgers, ruling, random = jax.vmap(partial(referee.record, rules))(
+    ledgers, ruling, noise = jax.vmap(partial(referee.record, rules))(
         search.ledgers, draws, problems.seeded, answer.label == NO_LABEL
     )
     decided, fooled = ruling.verdict.decided, ruling.verdict.won
-    left = rules.search_left(ledgers.queries, ledgers.unsteady)
+    left = rules.search_left(ledgers.queries, ledgers.random)
     replies = Reply(motions, fooled, draws.distance, left, *answer)
     states = _in_32_bits(jax.vmap(method.tell)(fixed.setups, search.states, replies))
     stages = jax.vmap(partial(start_stage.tell, method.start_rule))(
@@ -259,9 +259,10 @@ def absorb(
     stages = select(decided & ~search.begun, stages, search.stages)
 
     # What one clip learns about randomness holds for all.
-    unsteady |= random.any()
+    random |= noise.any()
     warned, again = jax.vmap(partial(referee.learn_randomness, rules))(ledgers)
-    ledgers, again = select(unsteady, warned, ledgers), again & unsteady
+    ledgers = select(random, warned, ledgers)
+    again = again & random
     fresh = jax.vmap(partial(start_stage.begin, method.start_rule))(problems, ledgers.best)
     stages = select(again | (search.ledgers.phase == Phase.SEED), fresh, stages)
     began_at = jnp.where(again, -1, search.began_at)
@@ -299,14 +300,14 @@ def step(
     shared: Shared,
     victim: Victim,
     chunk: int | None,
-    unsteady: Bool[Array, ""],
+    random: Bool[Array, ""],
     fixed: Fixed,
     search: Search,
 ) -> Search:
     """One query for every live clip. The victim stays outside `vmap`."""
     search, query = propose(shared, fixed, search)
     answer = ask(victim, query, shared.method.needs, chunk)
-    return absorb(shared, unsteady, fixed, search, query.motions, answer)
+    return absorb(shared, random, fixed, search, query.motions, answer)
 
 
 def lessons(shared: Shared, fixed: Fixed, search: Search) -> tuple[Any, Bool[Array, "clips"]]:

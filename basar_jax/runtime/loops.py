@@ -40,7 +40,7 @@ def advance(
     shared: Shared,
     victim: Victim,
     chunk: int | None,
-    unsteady: Bool[Any, ""],
+    random: Bool[Any, ""],
     steps: Int[Array, ""],
     fixed: Fixed,
     search: Search,
@@ -53,7 +53,7 @@ def advance(
         return (carry[0] < steps) & carry[1].live.any()
 
     def step(_: Array, search: Search) -> Search:
-        return driver.step(shared, victim, chunk, unsteady, fixed, search)
+        return driver.step(shared, victim, chunk, random, fixed, search)
 
     def turn(carry: tuple[Array, Search]) -> tuple[Array, Search]:
         taken, search = carry

@@ -83,7 +83,7 @@ def finish(shared: Shared, fixed: Fixed, search: Search) -> Result:
         success=success,
         status=jnp.where(missed, Status.NO_TRANSFER, ledgers.status),
         queries=ledgers.queries,
-        unsteady=ledgers.unsteady,
+        unsteady=ledgers.random,
         metrics=select(measured, metrics, unmeasured(metrics)),
         curve=curve,
         curve_queries=jnp.broadcast_to(CHECKPOINTS, curve.shape),

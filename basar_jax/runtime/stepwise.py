@@ -33,12 +33,10 @@ class Stepper:
         lanes: Lanes,
         threads: ThreadPoolExecutor,
     ) -> None:
-        self.shared, self.chunk, self.lanes, self.threads = (
-            lanes.place(shared),
-            chunk,
-            lanes,
-            threads,
-        )
+        self.shared = lanes.place(shared)
+        self.chunk = chunk
+        self.lanes = lanes
+        self.threads = threads
         self.victim = victim if victim.on_host else lanes.place(victim)
         self.compiled: set[Callable] = set()
         self.fixed: Sequence[Fixed] = ()
@@ -67,16 +65,17 @@ class Stepper:
             steps = every - taken.max() % every
             if taken.max() and steps == every:
                 lessons = self._each(driver.lessons, (), self.fixed, searches)
-                pooled, own = self.lanes.place(join(lessons)), [part[0] for part in lessons]
+                pooled = self.lanes.place(join(lessons))
+                own = [part[0] for part in lessons]
                 searches = self._each(driver.learn, (pooled,), self.fixed, searches, own)
-        unsteady = np.array(self.read(lambda search: search.ledgers.unsteady).any())
+        random = np.array(self.read(lambda search: search.ledgers.random).any())
 
         def compiled(chunk: int) -> list[Search]:
-            given = self.victim, chunk, unsteady, np.array(steps, np.int32)
+            given = self.victim, chunk, random, np.array(steps, np.int32)
             return self._each(advance, given, self.fixed, searches)
 
         if self.victim.on_host:
-            self.searches = self._step_on_host(searches, unsteady, taken.max())
+            self.searches = self._step_on_host(searches, random, taken.max())
         else:
             self.searches = self.chunk.fitting(self.clips, compiled)
 
@@ -84,7 +83,7 @@ class Stepper:
         return join(self._each(finish, (), self.fixed, self.searches))
 
     def _step_on_host(
-        self, searches: Sequence[Search], unsteady: np.ndarray, taken: int
+        self, searches: Sequence[Search], random: np.ndarray, taken: int
     ) -> list[Search]:
         """The victim gets all lanes' rows together, and all the cores while it has them."""
         method, count = self.shared.method, self.lanes.count
@@ -99,7 +98,7 @@ class Stepper:
                 jax.tree.map(lambda a, i=i: np.split(a, count)[i], answer) for i in range(count)
             ]
         motions = [own.motions for own in queries]
-        return self._each(driver.absorb, (unsteady,), self.fixed, searches, motions, answers)
+        return self._each(driver.absorb, (random,), self.fixed, searches, motions, answers)
 
     def _propose(
         self, searches: Sequence[Search], taken: int
@@ -143,7 +142,9 @@ def run_stepwise(
     with ThreadPoolExecutor(lanes.count) as threads:
         stepper = Stepper(shared, victim, chunk, lanes, threads)
         stepper.begin(batch, resume)
-        steps, watched, seen = 1, time.perf_counter(), stepper.searches
+        steps = 1
+        watched = time.perf_counter()
+        seen = stepper.searches
         try:
             while np.any(stepper.read(lambda search: search.ledgers.phase) != Phase.DONE):
                 began = time.perf_counter()

@@ -116,7 +116,8 @@ def read_scores(
     scores = read_output(output, len(aim), xp)
     if scores.ndim != 2:
         raise NoScoresError("returned labels, but this attack needs scores")
-    labels, scores = read_labels(scores, len(aim), xp), scores.astype(np.float32)
+    labels = read_labels(scores, len(aim), xp)
+    scores = scores.astype(np.float32)
     classes = xp.arange(scores.shape[1])
     fooling = goal.met_by_each(classes)
     aimed = fooling & ((aim[:, None] == BEST_RIVAL) | (classes == aim[:, None]))

@@ -114,7 +114,8 @@ def ask_host(
     else:
         motions, give_back = np.asarray(query.motions), np.asarray
     query = jax.device_get(query._replace(motions=None))._replace(motions=motions)
-    rows, clips = np.flatnonzero(query.live), len(query.live)
+    rows = np.flatnonzero(query.live)
+    clips = len(query.live)
     if not len(rows):
         return Answer(np.zeros(clips, np.int32))  # type: ignore[arg-type]
 

@@ -82,6 +82,8 @@ def _one(field: Field, given: Any) -> Any:
     value = field.kind(given)
     if field.kind is str:
         fits = value in field.choices or not field.choices
+    elif field.kind is bool:
+        fits = value == given  # and so no text, since even "false" would be true
     else:
         fits = math.isfinite(value) and (isinstance(given, str) or math.isclose(value, given))
         fits &= field.low is None or value >= field.low

@@ -23,10 +23,12 @@ FADE = 0.93  # of the earlier answers' sum, at each pooling stage
 ECHO = 1.15  # the length of a probe's echo beside its fresh part, in a large batch
 SAME_ANSWER = 5.0  # the weight of a peer's poses if it is taken for the same class
 OWN_SHARE = 0.25  # of a clip's own poses
-# Beside the fresh part too: the length of each of a trim's scalings, and of the peers' blend.
-TRIM, PEERS = 0.28, 0.5
+TRIM = 0.28  # the length of each of a trim's scalings, beside the fresh part
+PEERS = 0.5  # the same of the other clips' blended changes
 CURVE_CUTOFF = 6.0  # in half-cycles per clip
-SETTLING, SETTLED = 38, 0.4  # over so many pooling stages, cells come to learn at this share
+SETTLING = 38  # over so many pooling stages,
+SETTLED = 0.4  # the cells come to learn at this share of their first rate
+ON_CUTOFF = 3  # the place of the cut-off in a twin's evidence, after the three axes
 
 
 class Probes(eqx.Module, Generic[Memory]):
@@ -79,8 +81,9 @@ class Learnt(NamedTuple):
         gains: `cells` for each frame, as amplitudes.
         z: The last probe's signs. `recent` sums answer × z since the last pooling stage, and
             `before` until then. `variance` is the first one's.
-        kept: If the last probe was a twin, the evidence that its agreeing with the one before,
-            whose answer was `signal`, would give. `twins` sums that evidence.
+        signal: The last answer.
+        at_stake: What the last probe tests, if it is a twin: the evidence on the three axes and on
+            the cut-off, should it get the same answer as the probe before. `twins` sums evidence.
         stages: The pooling stages so far.
     """
 
@@ -97,7 +100,7 @@ class Learnt(NamedTuple):
     before: Point
     variance: Float[Array, ""]
     signal: Float[Array, ""]
-    kept: Float[Array, "4"]
+    at_stake: Float[Array, "4"]
     twins: Float[Array, "4"]
     stages: Int[Array, ""]
 
@@ -138,7 +141,7 @@ class LearntProbes(Probes[Learnt]):
             before=origin,
             variance=jnp.zeros(()),
             signal=jnp.zeros(()),
-            kept=jnp.zeros(4),
+            at_stake=jnp.zeros(4),
             twins=jnp.zeros(4),
             stages=space.problem.spent // POOL_EVERY,
         )
@@ -148,12 +151,13 @@ class LearntProbes(Probes[Learnt]):
     ) -> tuple[Point, Learnt]:
         shares, shape = _shares(space, memory), (2, *memory.z.shape)
         signs_key, twin_key = jax.random.split(jax.random.fold_in(key, number // 2))
-        reversal, kept = _twin(twin_key, shares, shape)
+        reversal, at_stake = _twin(twin_key, shares, shape)
         twin = number % 2 == 1
         z = _signs(signs_key, shape) * jnp.where(twin, reversal, 1)
 
         fresh, replay = profile.over_time(z, shares) * jnp.sqrt(shares.frames)
-        axes, joints = jnp.sqrt(shares.axes)[:, None, None], jnp.sqrt(shares.joints)[:, None]
+        axes = jnp.sqrt(shares.axes)[:, None, None]
+        joints = jnp.sqrt(shares.joints)[:, None]
         fresh = mix(space.spread, fresh * axes * joints * memory.gains)
         trim, curve = _trim(space, centre, jax.random.fold_in(signs_key, number))
         fresh = ratio(fresh, space.length(fresh)) + TRIM * trim
@@ -161,15 +165,16 @@ class LearntProbes(Probes[Learnt]):
         fresh = jnp.where(number % 4 < 2, space.nearest(fresh), space.tangent(fresh))
         echo = (memory.poses @ replay.reshape(len(memory.poses), -1)).reshape(fresh.shape)
         # The poses mix the axes, so an axis is reversed afterwards. They have its size in part.
-        flipped = jnp.where(twin & (kept[3] == 0), reversal[0, :, :1, :1], 1)
+        tests_axes = twin & (at_stake[ON_CUTOFF] == 0)
+        flipped = jnp.where(tests_axes, reversal[0, :, :1, :1], 1)
         echo = space.tangent(echo * jnp.sqrt(axes) * flipped)
         probe = ratio(fresh, space.length(fresh)) + memory.echo * ratio(echo, space.length(echo))
         probe += PEERS * curve * memory.blend
-        return probe, memory._replace(z=z[0], kept=kept * twin)
+        return probe, memory._replace(z=z[0], at_stake=at_stake * twin)
 
     def hear(self, memory: Learnt, signal: Float[Array, ""]) -> Learnt:
-        evidence = signal * memory.signal * memory.kept
-        cutoff = memory.cutoff + profile.OWN_CUTOFF_RATE * evidence[3]
+        evidence = signal * memory.signal * memory.at_stake
+        cutoff = memory.cutoff + profile.OWN_CUTOFF_RATE * evidence[ON_CUTOFF]
         return memory._replace(
             cutoff=profile.within_cutoffs(cutoff, memory.shared.cutoff),
             recent=memory.recent + signal * memory.z,
@@ -188,8 +193,8 @@ class LearntProbes(Probes[Learnt]):
         cells = pace * ratio(cells, jnp.sqrt(settled))
         frames = profile.excess(cells.T, shares.frames, shares.joints)
         evidence = Profile(
-            axes=memory.twins[:3],
-            cutoff=memory.twins[3],
+            axes=memory.twins[:ON_CUTOFF],
+            cutoff=memory.twins[ON_CUTOFF],
             joints=profile.excess(cells, shares.joints, shares.frames),
             slots=profile.by_slot(frames, memory.slots),
         )
@@ -265,7 +270,8 @@ def _twin(
 ) -> tuple[Array, Float[Array, "4"]]:
     """The signs that a twin reverses, and its agreement's evidence on the axes and cut-off."""
     draws = jax.random.uniform(key, (5 + math.prod(shape[:-1]),), jnp.float32)
-    of_axes, signs = draws[0] < AXIS_TWINS, jnp.where(draws[1:5] < 0.5, -1.0, 1.0)
+    of_axes = draws[0] < AXIS_TWINS
+    signs = jnp.where(draws[1:5] < 0.5, -1.0, 1.0)
     axes, keeps_fast = signs[:3] * (shares.axes > 0), signs[3]
     # The frequency that straddles the median power is shared out among the rows.
     within = draws[5:].reshape(*shape[:-1], 1)

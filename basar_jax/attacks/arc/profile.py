@@ -30,7 +30,10 @@ from basar_kinematics import Body
 
 SLOTS = 64  # a clip's own frames share these, and its first and last have one each
 PROFILE = ("profile_joints", "profile_frames", "profile_frequencies")  # the names of its findings
-CUTOFF, LEAST_CUTOFF, MOST_CUTOFF, FALL = 3.0, 1.3, 60.0, 1.7  # in half-cycles per clip
+CUTOFF = 3.0  # where the spectrum starts to fall at first, in half-cycles per clip
+LEAST_CUTOFF = 1.3
+MOST_CUTOFF = 60.0
+FALL = 1.7  # the power by which it falls
 FORGET = 0.05  # at each pooling stage
 CROWD = 16  # with more clips than this, more evidence means less noise and not longer steps
 DENSE_UP_TO = 320  # frames; below this, a matrix is faster than a Fourier transform
@@ -50,7 +53,8 @@ class Profile(NamedTuple):
 
 
 RATES: Any = Profile(axes=0.15, cutoff=0.04, joints=0.11, slots=0.17)  # type: ignore[arg-type]
-OWN_CUTOFF_RATE, OWN_CELL_RATE = 0.22, 0.27
+OWN_CUTOFF_RATE = 0.22  # how fast a clip learns its own cut-off,
+OWN_CELL_RATE = 0.27  # and its own gain for each joint and frame
 
 
 class Shares(NamedTuple):
@@ -65,7 +69,8 @@ class Shares(NamedTuple):
 def slots_of(body: Body) -> Int[Array, "frames"]:
     """Each frame's slot, by its place among the clip's own frames."""
     active = body.mask.any((1, 2))
-    place, last = jnp.maximum(jnp.cumsum(active) - 1, 0), jnp.maximum(active.sum() - 1, 1)
+    place = jnp.maximum(jnp.cumsum(active) - 1, 0)
+    last = jnp.maximum(active.sum() - 1, 1)
     inner = 1 + (place - 1) * (SLOTS - 2) // jnp.maximum(last - 1, 1)
     return jnp.select([place == 0, place == last], [0, SLOTS - 1], inner)
 
@@ -143,8 +148,10 @@ def shown_by(body: Body, best: Motion) -> dict[str, Array]:
     At the nearest point of the boundary the change follows the gradient, so it holds all that the
     search has found, where θ has only what is left. Frames and frequencies are at even steps.
     """
-    change, active = best - body.original, body.mask.any((1, 2))
-    energy, steps = jnp.sum(change**2, 2), np.linspace(0, 1, SLOTS)
+    change = best - body.original
+    active = body.mask.any((1, 2))
+    energy = jnp.sum(change**2, 2)
+    steps = np.linspace(0, 1, SLOTS)
     place = jnp.rint(steps * (active.sum() - 1)).astype(int)
     spectrum = jnp.sum(dct(change, axis=0, norm="ortho") ** 2, (1, 2))
     parts = {

@@ -72,7 +72,8 @@ class Scores(Sliding):
     needs: ClassVar[Access] = Access.SCORES
 
     def init(self, setup: Space, key: PRNGKeyArray, start: Start) -> State:
-        state, zero = super().init(setup, key, start), jnp.float32(0)
+        state = super().init(setup, key, start)
+        zero = jnp.float32(0)
         gauge = Gauge(
             base=state.centre,
             level=jnp.float32(jnp.nan),

@@ -161,7 +161,8 @@ class Sliding(Attack[Space, State]):
 
     def refresh(self, setup: Space, state: State, starts: Starts) -> State:
         """Set the centre, and its slope, exactly right again."""
-        centre, lost = setup.encode(state.anchor), state.streak <= -LOST_STREAK
+        centre = setup.encode(state.anchor)
+        lost = state.streak <= -LOST_STREAK
         return state._replace(
             centre=centre,
             slope=setup.slope(centre),

@@ -23,10 +23,15 @@ from basar_jax.threat import Motion, frame_count
 from basar_kinematics import project
 
 SMALLEST_STEP = 1e-10
-FIRST_BETA, FIRST_SHRINK = 0.95, 0.9
-LAMBDA_GROW, LAMBDA_SHRINK = 1.5, 0.9
-BETA_GROW, BETA_SHRINK, MAX_BETA = 2.0, 0.5, 0.9
-BLEND_SHRINK, MAX_BLENDS = 0.5, 3
+FIRST_BETA = 0.95  # β of the first aimed probe,
+FIRST_SHRINK = 0.9  # which shrinks by this until that probe fools
+LAMBDA_GROW = 1.5  # λ after a step that fools,
+LAMBDA_SHRINK = 0.9  # and after one that does not
+BETA_GROW = 2.0  # the same for β
+BETA_SHRINK = 0.5
+MAX_BETA = 0.9
+BLEND_SHRINK = 0.5  # how far a projection that does not fool is blended back,
+MAX_BLENDS = 3  # and how often
 
 
 class Phase(enum.IntEnum):
@@ -78,7 +83,8 @@ class GMW(Attack[Problem, Walk]):
 
     def init(self, setup: Problem, key: PRNGKeyArray, start: Start) -> Walk:
         # A walk that goes on from an earlier one is at the boundary already.
-        going_on, beta = setup.spent > 0, jnp.float32(FIRST_BETA)
+        going_on = setup.spent > 0
+        beta = jnp.float32(FIRST_BETA)
         probed = aimed_probing(start.motion, setup.body.original, beta)
         return Walk(
             phase=jnp.int32(jnp.where(going_on, Phase.EXPLORE, Phase.FIRST_PROBE)),

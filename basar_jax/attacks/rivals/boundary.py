@@ -21,7 +21,9 @@ from basar_jax.attacks.start_stage import StartRule
 from basar_jax.problem import Problem
 from basar_jax.threat import Motion
 
-FIRST_STEP, SMALLEST_STEP, ADAPTATION = 0.01, 1e-7, 1.5
+FIRST_STEP = 0.01  # δ and ε at first
+SMALLEST_STEP = 1e-7  # the walk ends below this ε
+ADAPTATION = 1.5  # a step grows or shrinks by this
 RECORD_EVERY = 10
 
 

@@ -95,7 +95,8 @@ class CGBA(Attack[Problem, State]):
 
     def tell(self, setup: Problem, state: State, reply: Reply) -> State:
         key, draw = jax.random.split(state.key)
-        state, probe = state._replace(key=key), self._probe(setup, draw)
+        state = state._replace(key=key)
+        probe = self._probe(setup, draw)
         bracket = state.bracket.halved(reply.fooled)
         found = jnp.where(
             state.phase == Phase.CIRCLE,
@@ -131,7 +132,8 @@ def _on_circle(state: State, psi: Float[Array, ""]) -> Motion:
 def _probed(problem: Problem, state: State, reply: Reply, probe: Motion) -> State:
     signed = state.signed + jnp.where(reply.fooled, 1, -1) * state.direction
     going = state._replace(direction=probe, signed=signed, tally=state.tally + 1)
-    normal, radial = normalised(signed), normalised(state.change)
+    normal = normalised(signed)
+    radial = normalised(state.change)
     cosine = jnp.clip(jnp.sum(normal * radial), -1, 1)
     searching = state._replace(
         phase=jnp.int32(jnp.where(problem.goal.target == UNTARGETED, Phase.CIRCLE, Phase.HALVE)),

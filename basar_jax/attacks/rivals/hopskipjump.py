@@ -94,7 +94,8 @@ class HopSkipJump(Attack[Problem, State]):
     def tell(self, setup: Problem, state: State, reply: Reply) -> State:
         key, draw = jax.random.split(state.key)
         noise = jax.random.normal(draw, reply.motion.shape, jnp.float32)
-        probe, state = normalised(noise * setup.body.mask), state._replace(key=key)
+        probe = normalised(noise * setup.body.mask)
+        state = state._replace(key=key)
         later = select(
             state.phase == Phase.PROBE, _probed(state, reply, probe), _jumped(state, reply, probe)
         )
@@ -118,7 +119,8 @@ def _bisected(body: Body, state: State, reply: Reply, probe: Motion) -> State:
 
 
 def _begin_probing(state: State, probe: Motion) -> State:
-    zero, nothing = jnp.int32(0), jnp.zeros_like(probe)
+    zero = jnp.int32(0)
+    nothing = jnp.zeros_like(probe)
     return state._replace(
         phase=jnp.int32(Phase.PROBE),
         direction=probe,
@@ -131,8 +133,10 @@ def _begin_probing(state: State, probe: Motion) -> State:
 
 def _probed(state: State, reply: Reply, probe: Motion) -> State:
     sign = jnp.where(reply.fooled, 1, -1)
-    signed, plain = state.signed + sign * state.direction, state.plain + state.direction
-    balance, count = state.balance + sign, state.tally + 1
+    signed = state.signed + sign * state.direction
+    plain = state.plain + state.direction
+    balance = state.balance + sign
+    count = state.tally + 1
     going = state._replace(
         direction=probe, signed=signed, plain=plain, balance=balance, tally=count
     )

@@ -24,11 +24,14 @@ from basar_jax.victim.convolutions import channels_last
 
 Series = Float[Array, "features frames"]
 
-TEMPERATURE, HIDDEN = 10, 200
+TEMPERATURE = 10  # of the student's softmax
+HIDDEN = 200  # the generator's units
 SMOOTHING = 0.02  # on hard labels the student gets so sure that the generator's loss has no slope
 BETAS = (0.1, 0.05, 0.01, 0.005, 0.001, 5e-4, 1e-4, 1e-5)
 ENOUGH = 0.9  # the largest β at which the generator fools the student this often is kept
-EPOCHS, BATCH, LEAST_STEPS = 20, 32, 120
+EPOCHS = 20
+BATCH = 32
+LEAST_STEPS = 120
 
 
 class Student(eqx.Module):
@@ -154,7 +157,8 @@ def _train(answered: Starts, targets: Array, classes: int, key: PRNGKeyArray) ->
             tried, best_rate, best = state
 
             def loss(generator: Generator, row: Array) -> Array:
-                before, (change, after) = jax.nn.softmax(student(x[row])), changed(generator, row)
+                before = jax.nn.softmax(student(x[row]))
+                change, after = changed(generator, row)
                 wanted = before.at[target].set(1.5 * before.max())
                 return jnp.array(BETAS)[tried] * jnp.mean(change**2) + jnp.mean(
                     (after - wanted / wanted.sum()) ** 2

@@ -63,7 +63,8 @@ class Smart(Transfer):
             count, motion, _, _ = state
             answer = self._ask(problem, motion)
             assert answer.gradient is not None
-            fooling, fooled = -finite(answer.gradient), problem.goal.met(answer.label)
+            fooling = -finite(answer.gradient)
+            fooled = problem.goal.met(answer.label)
             seeming = jax.grad(perceptual_loss, 1)(body, motion, deviation)
             direction = CLASS_WEIGHT * per_frame(fooling) + (1 - CLASS_WEIGHT) * per_frame(seeming)
             stepped = jnp.where(body.mask, motion - RATE * deviation * direction, motion)

@@ -22,17 +22,26 @@ from basar_jax.threat import DISTANCES, Motion
 from basar_jax.victim.answers import BEST_RIVAL, Access
 from basar_kinematics.vectors import dot, to_vectors, unit
 
-RACE_SHARE, LAP, SHORTEST = 0.5, 48, 10  # of the budget; and a racer's queries, usually and least
+RACE_SHARE = 0.5  # of the budget
+LAP = 48  # a racer's queries, usually
+SHORTEST = 10  # and at least
 MOST_RACERS = 32
 START_SIZE = 1.5  # a start is scaled to this many times the best change so far
 TRUST = 0.35  # the longest step, as a share of the distance from the original
 FIRST_TRUST = 0.002  # and at least this share of the clip's own extent
-MOMENTUM, NOISY_MOMENTUM = 0.2, 0.8
+MOMENTUM = 0.2  # the last gradient's weight in the next
+NOISY_MOMENTUM = 0.8  # the same, under noisy scores
 # The overshoot grows while the victim is not fooled, so that every descent crosses the boundary.
-FIRST_OVERSHOOT, LEAST_OVERSHOOT, MOST_OVERSHOOT, GROW, SHRINK = 0.02, 5e-4, 0.2, 1.25, 0.7
+FIRST_OVERSHOOT = 0.02  # as a share of the distance
+LEAST_OVERSHOOT = 5e-4
+MOST_OVERSHOOT = 0.2
+GROW = 1.25  # after a miss
+SHRINK = 0.7  # after a success
 NEAR_MISS = 0.03  # a motion this near the boundary, as a share of its distance, counts in the race
-CLEARANCE, LEAST_BELIEF = 1.2, 0.2  # for noisy scores: in standard deviations, and as a share
-SURE, RATE_GAIN = 0.8, 0.1  # and the clearance follows the answers until this share fools
+CLEARANCE = 1.2  # under noisy scores, the margin to aim at, in standard deviations
+LEAST_BELIEF = 0.2  # and the least share of one noisy margin that a step acts on
+SURE = 0.8  # the clearance follows the answers until this share fools,
+RATE_GAIN = 0.1  # at this rate
 STAYS_BLOCKED = 0.7  # the chance that a bone which has met a limit is held for another step
 POWERS = (8, 32, 256)  # for `linf`: p at a race's start, at its end, and at the end of all
 
@@ -118,7 +127,8 @@ class WhiteBox(Attack[Space, State]):
         another class, from a small copy of a start, and from the best point plus such a copy.
         """
         problem, number = setup.problem, state.descents
-        first, last = number == 0, number >= state.racers
+        first = number == 0
+        last = number >= state.racers
         # A search that goes on passes over the racers that it has had.
         place = number + _racers(problem.spent) // 3 * 3
         turn = (place - 1) // 3
@@ -175,7 +185,8 @@ class WhiteBox(Attack[Space, State]):
         momentum = jnp.where(state.noisy, NOISY_MOMENTUM, MOMENTUM)
         gradient = jnp.where(state.age > 0, fresh + momentum * (state.gradient - fresh), fresh)
 
-        cut, key = state.point - point, jax.random.fold_in(state.key, state.left)
+        cut = state.point - point
+        key = jax.random.fold_in(state.key, state.left)
         stopped = body.turns & (dot(cut, cut) > (1e-3 * setup.reach[:, None]) ** 2)
         held = jax.random.uniform(key, stopped.shape, jnp.float32) < STAYS_BLOCKED
         crossed = reply.fooled & self.offers(state)

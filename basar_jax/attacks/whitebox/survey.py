@@ -60,7 +60,8 @@ class Survey(NamedTuple):
         assert reply.scores is not None
         assert reply.margin is not None
         assert reply.gradient is not None
-        first, logits = self.asked == 0, as_logits(reply.scores)[0]
+        first = self.asked == 0
+        logits = as_logits(reply.scores)[0]
         meets = problem.goal.met(jnp.arange(len(logits)))
         rivals = jnp.where(first, _highest(jnp.where(meets, reply.scores, -jnp.inf)), self.rivals)
         watched = jnp.where(first, _highest(reply.scores), self.watched)

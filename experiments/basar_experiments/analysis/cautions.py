@@ -108,12 +108,15 @@ def _declines(rows: Attempts) -> str | None:
 
 def _outdone(rows: Attempts, best: Attempts) -> str | None:
     """Whether the search with the most access lost to a weaker level, or to a replay."""
-    gradients, replays = rows["access"] == "gradients", rows["access"] == REPLAY
+    gradients = rows["access"] == "gradients"
+    replays = rows["access"] == REPLAY
     rivals = {"a weaker level": ~gradients & ~replays, "a replay": replays}
     if gradients.any():
         own, factor, what = gradients, OUTDONE, "its gradients lose"
     else:
-        own, factor, what = rivals.pop("a weaker level"), OUTDONE_BY_FAR, "its own search loses"
+        own = rivals.pop("a weaker level")
+        factor = OUTDONE_BY_FAR
+        what = "its own search loses"
     ours = attempts.nearest(attempts.take(rows, own), best)
     tried = attempts.among(best, attempts.take(rows, own), *attempts.CASE)
     for rival, chosen in rivals.items():

@@ -99,8 +99,10 @@ def _claim(ours: Attempts, theirs: Attempts, doubts: Mapping[str, str], alpha: f
     if "gradients" in ours["access"]:  # a replay may come from gradients, so it counts as they do
         alike |= (theirs["access"] == REPLAY) & attempts.among(theirs, shared, *CASE)
     ours = attempts.take(ours, attempts.among(ours, shared, *CASE))
-    best, rival = attempts.best(ours), attempts.best(attempts.take(theirs, alike))
-    a, b = _distances(best), _distances(rival)
+    best = attempts.best(ours)
+    rival = attempts.best(attempts.take(theirs, alike))
+    a = _distances(best)
+    b = _distances(rival)
 
     with np.errstate(invalid="ignore"):
         leads = np.nan_to_num((a - b) / (a + b))  # a failed search is a tie, as are two zeros

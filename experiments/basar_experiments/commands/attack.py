@@ -26,7 +26,8 @@ define_from = run_flags.define_users
 def main(values: flags.FlagValues) -> None:
     run_flags.refuse_repeats(values, SETTINGS, ": use basar sweep for that")
     forget()
-    cells, options = run_flags.cells(values), run_flags.options(values)
+    cells = run_flags.cells(values)
+    options = run_flags.options(values)
     folder = RunFolder(out := Path(values.out))
     (settings,) = run_flags.with_batch(values, cells, [folder])
     if not plan_and_attack(load_experiment(settings, options), folder, options):

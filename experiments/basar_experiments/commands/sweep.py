@@ -43,7 +43,9 @@ def define(values: flags.FlagValues) -> None:
 
 def main(values: flags.FlagValues) -> int:
     forget()
-    settings, options, out = run_flags.cells(values), run_flags.options(values), Path(values.out)
+    settings = run_flags.cells(values)
+    options = run_flags.options(values)
+    out = Path(values.out)
     names = sweep_folder.cell_names(settings)
     folders = [RunFolder(out / name) for name in names]
     settings = run_flags.with_batch(values, settings, folders, here=not values.ray)
@@ -77,7 +79,8 @@ def _show(cells: list[tuple[Settings, RunFolder]], errors: dict[int, str], clean
         runs.append(run := Run.read(folder))
         if clean:
             show_clean(run.record, f"{name}: ")
-        rows, summary = attempts.of_runs([run]), summarise(run.columns)
+        rows = attempts.of_runs([run])
+        summary = summarise(run.columns)
         lines.append(
             [
                 name,
@@ -115,7 +118,8 @@ def _list(cells: list[tuple[Settings, RunFolder]]) -> None:
             selection.choose_targets(data, selection.choose_clips(data, settings), settings)
         )
         sizes = np.diff([*range(0, clips, settings.batch), clips])
-        record, run = folder.record(), folder.finished_record()
+        record = folder.record()
+        run = folder.finished_record()
         current = record and record["settings"]["queries"] >= settings.queries
         left = int(sizes[~np.array(folder.done(len(sizes)))].sum()) if current else clips
         queries = left * max(settings.queries - (run["settings"]["queries"] if run else 0), 0)

@@ -132,10 +132,8 @@ def train_and_save(
 
     tested = np.flatnonzero(data.split == "test") if "train" in data.split else rows[:0]
     name, tested = ("Test", tested) if len(tested) else ("No test split. Training", rows)
-    model, predict = (
-        Recogniser(config, weights, prepared=data.prepared),
-        eqx.filter_jit(basar_jax.predict),
-    )
+    model = Recogniser(config, weights, prepared=data.prepared)
+    predict = eqx.filter_jit(basar_jax.predict)
     right = 0
     for at in range(0, len(tested), recipe.batch):
         part = tested[at : at + recipe.batch]

@@ -12,7 +12,9 @@ from basar_kinematics import Skeleton
 from basar_kinematics.masks import CHANNELS, third_channel
 from basar_kinematics.skeletons import BUILT_IN
 
-CLIPS, POSES, VALUES = 32, 64, 2**23  # the sample: clips, poses of each, and numbers in all
+CLIPS = 32  # in the sample
+POSES = 64  # of each clip
+VALUES = 2**23  # numbers in all, at most
 NOISE = 1e-3  # as a share of the body's size: a smaller change of length shows nothing
 
 

@@ -134,7 +134,7 @@ def _load(entry: Entry) -> Take:
         raise ValueError("it has NaN or infinite positions")
     if not take.mask.any():
         unscored = take.channels == "xyc" and take.positions.any()
-        raise ValueError("every score is 0, so " * bool(unscored) + "there is nobody in it")
+        raise ValueError(f"{'every score is 0, so ' if unscored else ''}there is nobody in it")
     return take
 
 

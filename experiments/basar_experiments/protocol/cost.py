@@ -29,7 +29,9 @@ def cost(experiment: Experiment, victims: Sequence[Examined]) -> str:
             queries += clips * budgets
             seconds += clips * budgets * (each + search)
     low, high = (math.ceil(own / 60) for own in seconds)
-    minutes = f"{low} to {high} minutes" if low < high else f"{high} minute{'s' * (high > 1)}"
+    minutes = (
+        f"{low} to {high} minutes" if low < high else f"{high} minute{'s' if high > 1 else ''}"
+    )
     return (
         f"{standard.NAME} on {clips} clips takes {queries[0]:,} to {queries[1]:,} queries in all, "
         f"and about {minutes} for one process here"

@@ -57,7 +57,9 @@ def examine(experiment: Experiment, access: str, expect_accuracy: float | None) 
     subject, allowed = experiment.subject, levels_up_to(access)
     signature = examination.examine(subject)
     clean = clean_pass(experiment, expect_accuracy)
-    victim, levels, fault = subject.loaded.function, list(allowed[: 1 + signature.scored]), None
+    victim = subject.loaded.function
+    levels = list(allowed[: 1 + signature.scored])
+    fault = None
     differentiable = victim.vjp if victim.on_host else signature.scored
     if "gradients" in allowed and differentiable:
         if _gives_gradients(experiment):
@@ -98,7 +100,8 @@ def _slope_fault(experiment: Experiment, with_gradients: bool, random: bool) -> 
     def margins(changed: np.ndarray) -> np.ndarray:
         return np.asarray(ask(changed.astype(np.float32), Access.SCORES).margin, float)
 
-    rng, size = np.random.default_rng(0), body_sizes(motions, mask, experiment.data.skeleton)
+    rng = np.random.default_rng(0)
+    size = body_sizes(motions, mask, experiment.data.skeleton)
     measured, promised = np.zeros((len(STEPS), len(rows), DIRECTIONS)), []
     for number in range(DIRECTIONS):
         u = rng.normal(size=motions.shape) * mask * size[:, None, None, None] / np.sqrt(3)

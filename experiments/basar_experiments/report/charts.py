@@ -57,7 +57,8 @@ class Chart:
     def image(self, kind: str) -> bytes:
         # A glyph that this machine's font lacks is no loss: the reader's browser draws the text.
         with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
-            figure, image = Figure(figsize=(5.2, 3.6), layout="constrained"), io.BytesIO()
+            figure = Figure(figsize=(5.2, 3.6), layout="constrained")
+            image = io.BytesIO()
             self.draw(figure.subplots())
             figure.savefig(image, format=kind, metadata=UNDATED.get(kind))
         return image.getvalue()
@@ -79,7 +80,8 @@ def chart(draw: Callable[..., None]) -> Callable[..., Chart]:
 
 def short(text: object, length: int = 28) -> str:
     """A long name loses its middle: versions and seeds tend to be at the end."""
-    words, head = plain(text), length // 2
+    words = plain(text)
+    head = length // 2
     return words if len(words) <= length else f"{words[:head]}…{words[head + 1 - length :]}"
 
 

@@ -32,7 +32,9 @@ def of_question(question: Question) -> dict[str, Chart]:
 
 
 def of_victim(question: Question, victim: Standing) -> dict[str, Chart]:
-    best, columns, drawn = victim.best(), question.run.columns, {}
+    best = victim.best()
+    columns = question.run.columns
+    drawn = {}
     if best["success"].any():
         fooled = attempts.take(best, best["success"])
         answers = fooled["label"], fooled["adversarial_label"]

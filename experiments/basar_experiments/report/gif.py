@@ -46,7 +46,8 @@ def write_gif(folder: Path, name: str) -> Path:
 
 
 def _frame(scene: Scene, frame: int, titles: tuple[str, ...]) -> Image.Image:
-    size, yaw = PANEL * SHARPER, 0 if scene.flat else YAW
+    size = PANEL * SHARPER
+    yaw = 0 if scene.flat else YAW
     image = Image.new("RGB", (3 * size, size), "white")
     draw = ImageDraw.Draw(image)
     view = np.array([[np.cos(yaw), 0, np.sin(yaw)], [0, -1, 0]]) * 0.44 * size

@@ -75,7 +75,8 @@ def _run_cells(
     ray: Any, idle: list[Any], title: str, cells: Cells, options: Options
 ) -> dict[int, str]:
     errors: dict[int, str] = {}
-    shards, done = Counter[int](), Counter[int]()
+    shards = Counter[int]()
+    done = Counter[int]()
     waiting = deque((cell, PLAN) for cell in range(len(cells)))
     with terminal.progress_bar(title, 1000) as update:
         for (cell, step), outcome in _outcomes(ray, idle, waiting, cells, options):
@@ -103,7 +104,8 @@ def _outcomes(
     deaths = Counter[Task | None]()
     while waiting or busy:
         while waiting and idle:
-            worker, task = idle.pop(), waiting.popleft()
+            worker = idle.pop()
+            task = waiting.popleft()
             busy[worker.step.remote(*cells[task[0]], options, task[1])] = worker, task
         # Ray starts those that it has room for. The others wait, and are given nothing to do.
         while len(starting) < min(len(waiting), STARTING):

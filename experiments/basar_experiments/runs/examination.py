@@ -60,7 +60,8 @@ class Signature(NamedTuple):
             return False
         count = min(len(self.leads), len(other.leads))
         leads = np.array([self.leads[:count], other.leads[:count]])
-        apart, moved = leads[0] - leads[1], SCORES_MOVED * np.abs(leads).mean()
+        apart = leads[0] - leads[1]
+        moved = SCORES_MOVED * np.abs(leads).mean()
         if self.random or other.random:
             floor = moved + 1e-30 if self.scored else 0.25
             variance = np.square([self.noise[:count], other.noise[:count]]).sum(0) + floor**2
@@ -109,7 +110,9 @@ class Probes:
         return np.concatenate([np.split(self.fixed, 2)[1], self.around(crossings, CLEAR)])
 
     def leads(self, repeats: int) -> Float[np.ndarray, "repeats probes"]:
-        rows, (first, second), leads = np.arange(len(self.fixed)), self.classes, []
+        rows = np.arange(len(self.fixed))
+        first, second = self.classes
+        leads = []
         for _ in range(repeats):
             answer = self.subject.ask(self.fixed)
             if answer.scores is None:
@@ -174,12 +177,14 @@ def _signature(subject: Subject) -> Signature | None:
     """None if its answers turn out to depend on its batch."""
     probes = Probes(subject)
     leads = probes.leads(2)
-    near, far = np.zeros(len(probes.starts)), np.ones(len(probes.starts))
+    near = np.zeros(len(probes.starts))
+    far = np.ones(len(probes.starts))
     first, last = (subject.ask(probes.along(shares)).label for shares in (near, far))
     for _ in range(BISECTIONS):
         middle = (near + far) / 2
         same = subject.ask(probes.along(middle)).label == first
-        near, far = np.where(same, middle, near), np.where(same, far, middle)
+        near = np.where(same, middle, near)
+        far = np.where(same, far, middle)
     crossings = np.where(first != last, (near + far) / 2, np.array(None)).tolist()
 
     # The very same batch each time, so that rounding which depends on the batch plays no part.

@@ -121,7 +121,8 @@ class RunFolder:
         self, shard: int, stage: int, places: np.ndarray
     ) -> tuple[dict[str, np.ndarray], int] | None:
         """A shard's latest results before `stage`, with their times, and their budget."""
-        record, run = self.record(), self.finished_record()
+        record = self.record()
+        run = self.finished_record()
         for earlier, budget in reversed(list(enumerate(record["budgets"][:stage]))):
             if (file := self.shard_file(shard, earlier)).exists():
                 return dict(_columns(file, record, budget)), budget
@@ -145,7 +146,9 @@ class RunFolder:
 
     def merged(self, shards: int, clips: int) -> dict[str, np.ndarray]:
         """The shards' columns joined, with one shard in memory at a time beside them."""
-        record, columns, at = self.record(), dict[str, np.ndarray](), 0
+        record = self.record()
+        columns = dict[str, np.ndarray]()
+        at = 0
         for shard in range(shards):
             file = self.shard_file(shard, len(record["budgets"]) - 1)
             with naming(file):

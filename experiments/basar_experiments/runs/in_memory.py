@@ -35,7 +35,8 @@ def experiment_of(
     if unknown := sorted(set(flags) & {"victim", *settings_about("reading")}):
         raise ValueError(f"{unknown[0]!r} is not a setting here: the data has been read already")
     settings = Settings.of(data="data", victim=f"model:{name_of(model)}", **flags)
-    inputs, options = inputs_for(data, settings.layout), Options.of(chunk=chunk)
+    inputs = inputs_for(data, settings.layout)
+    options = Options.of(chunk=chunk)
 
     def subject(flag: str, own: Any) -> Subject:
         named = f"the {flag} {name_of(own)}"

@@ -60,7 +60,8 @@ def _added_by_format_2(columns: Mapping[str, np.ndarray], budget: int) -> dict[s
     """Worked out from what format 1 stored. Foot slide was not measured."""
     status, success, answers = (columns[key] for key in ("status", "success", "adversarial_label"))
     mask, target = columns["mask"], columns["target"]
-    frames, joints = mask.any((2, 3)).sum(1), mask.any((1, 3)).sum(1)
+    frames = mask.any((2, 3)).sum(1)
+    joints = mask.any((1, 3)).sum(1)
     wrong = status == "misclassified"
     # A clip that was misclassified as another class than its target was never attacked.
     measured = success | (wrong & ((target < 0) | (answers == target)))

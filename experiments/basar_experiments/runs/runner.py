@@ -198,10 +198,12 @@ def _attack_stage(
 
 def _note_findings(experiment: Experiment, folder: RunFolder, columns: shard.Columns) -> None:
     """Keep what a shard has shown of the victim, for the shards and the commands that follow."""
-    asked, random = columns.pop("witness", None), bool(columns["unsteady"].any())
+    asked = columns.pop("witness", None)
+    random = bool(columns["unsteady"].any())
     with folder.lock():
         if asked is not None and not random:
-            searched, declined = asked.any((1, 2, 3)), columns["declined"] > 0
+            searched = asked.any((1, 2, 3))
+            declined = columns["declined"] > 0
             by_outcome = {
                 "fooled": columns["adversarial"][columns["success"]],
                 "declined": asked[searched & declined],
@@ -231,7 +233,9 @@ def finish(experiment: Experiment, folder: RunFolder) -> bool:
 
 
 def _write_results(experiment: Experiment, folder: RunFolder) -> None:
-    data, manifold, device = experiment.data, experiment.manifold, jax.local_devices()[0]
+    data = experiment.data
+    manifold = experiment.manifold
+    device = jax.local_devices()[0]
     columns = folder.merged(experiment.shards, len(experiment.rows))
     columns["unsteady"][:] = columns["unsteady"].any()
     times = {key: round(float(columns.pop(key).sum()), 1) for key in TIMES}

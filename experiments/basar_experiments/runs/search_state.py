@@ -9,6 +9,8 @@ import numpy as np
 from basar_experiments.files import Arrays, write_arrays
 from basar_jax.runtime.driver import Search
 
+RENAMED = {".ledgers.unsteady": ".ledgers.random", ".states.memory.kept": ".states.memory.at_stake"}
+
 
 def save_state(file: Path, search: Search, times: np.ndarray) -> None:
     """`times` are the seconds that it has taken so far, attacking and compiling."""
@@ -28,12 +30,13 @@ def restore_state(file: Path, fresh: Search) -> tuple[Search, np.ndarray] | None
         return jax.device_put(value, leaf.sharding if getattr(leaf, "committed", False) else None)
 
     try:
-        later = {  # what format 2 did not store
+        added = {  # since format 2
             ".chunk": fresh.chunk,
             ".witnesses": fresh.witnesses,
             ".ledgers.declined": fresh.ledgers.declined,
         }
-        saved = jax.tree.map(_plain, later) | dict(Arrays(file))
+        stored = {RENAMED.get(key, key): value for key, value in Arrays(file).items()}
+        saved = jax.tree.map(_plain, added) | stored
         return jax.tree.map_with_path(restore, fresh), saved["times"]
     except (FileNotFoundError, KeyError, ValueError):
         return None

@@ -162,7 +162,8 @@ def _replayed(file: Path, names: np.ndarray, motions: np.ndarray) -> tuple[np.nd
         if found.shape[1:] != motions.shape[1:]:
             raise ValueError(f"its clips are {found.shape[1:]}, and not {motions.shape[1:]}")
         places = {listed[row]: row for row in np.flatnonzero(source["success"])}
-    seeds, rows = motions.copy(), np.array([places.get(name, -1) for name in names.tolist()])
+    seeds = motions.copy()
+    rows = np.array([places.get(name, -1) for name in names.tolist()])
     seeds[rows >= 0] = found[rows[rows >= 0]]
     return seeds, rows < 0
 
