@@ -58,10 +58,11 @@ def claim(folder: Path, settings: Settings, access: str, names: Sequence[str]) -
 def outdated(folder: Path) -> str:
     """Why an assessment under another protocol cannot go on, and what can be done with it."""
     name = read(folder / ASSESSMENT_PLAN)["protocol"]["name"]
-    shown = "it" if (folder / ASSESSMENT).exists() else "the runs that it has finished"
+    kept = "its finished runs and shards are left as they are"
+    if (folder / ASSESSMENT).exists():
+        kept = "basar report still shows it"
     return (
-        f"it was begun under {name}, whose figures cannot be mixed with those of {standard.NAME}; "
-        f"basar report still shows {shown}"
+        f"it was begun under {name}, whose figures cannot be mixed with {standard.NAME}'s; {kept}"
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from basar_experiments.data.dataset import Dataset, Rows
 from basar_experiments.files import fingerprint
 from basar_experiments.messages.errors import naming
-from basar_experiments.runs import selection, witnesses
+from basar_experiments.runs import selection
 from basar_experiments.runs.attack_settings import find_attack, traits
 from basar_experiments.runs.experiment import Experiment, per_dataset
 from basar_kinematics import limits_text
@@ -41,6 +41,8 @@ def describe(experiment: Experiment, recorded: Collection[str] = ()) -> dict[str
     if "data" in recorded:  # as formats 1 and 2 have them
         fingerprints["data"], fingerprints["annotation"] = _file_hashes(data)
         fingerprints["limits"] = fingerprint([Path(settings.limits)] if settings.limits else [])
+    with subject.blaming():
+        weights = subject.weights
     description = {
         "settings": values,
         "threat": {
@@ -52,7 +54,7 @@ def describe(experiment: Experiment, recorded: Collection[str] = ()) -> dict[str
         "attack": traits(experiment.attack),
         "data": {"channels": data.channels, "repeats": data.repeats, "fps": data.fps},
         "fingerprints": fingerprints,
-        "weights": subject.once("weights", lambda: witnesses.sketch(subject.loaded.weights())),
+        "weights": weights,
     }
     return json.loads(json.dumps(description))
 

@@ -124,13 +124,17 @@ class Probes:
         return np.nan_to_num(np.array(leads, float))
 
 
-def examine(subject: Subject) -> Signature:
-    """A victim's signature. If its batch matters, it is asked one row at a time from now on."""
+def examine(subject: Subject, random: bool = False) -> Signature:
+    """A victim's signature. If its batch matters, it is asked one row at a time from now on.
+
+    Args:
+        random: Whether a search has shown it to be random already.
+    """
     with subject.blaming(sizes=True):
-        signature = subject.once("signature", lambda: _signature(subject))
+        signature = subject.once(("signature", random), lambda: _signature(subject, random))
     if signature is None:
         ask_alone(subject)
-        return examine(subject)
+        return examine(subject, random)
     return signature
 
 
@@ -173,7 +177,7 @@ def require_access(subject: Subject, access: Access, rows: Rows) -> None:
             )
 
 
-def _signature(subject: Subject) -> Signature | None:
+def _signature(subject: Subject, random: bool) -> Signature | None:
     """None if its answers turn out to depend on its batch."""
     probes = Probes(subject)
     leads = probes.leads(2)
@@ -189,8 +193,8 @@ def _signature(subject: Subject) -> Signature | None:
 
     # The very same batch each time, so that rounding which depends on the batch plays no part.
     beside = probes.around(crossings, BESIDE)
-    random = np.ptp([subject.ask(beside).label for _ in range(REPEATS)], axis=0).any()
-    random |= np.ptp(leads, axis=0).max() > SCORES_STIRRED * np.abs(leads).mean()
+    random |= bool(np.ptp([subject.ask(beside).label for _ in range(REPEATS)], axis=0).any())
+    random |= bool(np.ptp(leads, axis=0).max() > SCORES_STIRRED * np.abs(leads).mean())
     labels = []
     if random:
         leads = np.concatenate([leads, probes.leads(RANDOM_REPEATS - len(leads))])
@@ -199,7 +203,7 @@ def _signature(subject: Subject) -> Signature | None:
     else:
         labels = repeated_labels(subject, probes.witnesses(crossings)).tolist()
     return Signature(
-        random=bool(random),
+        random=random,
         scored=subject.access > Access.LABELS,
         crossings=crossings,
         labels=labels,

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
 
 import jax
 import numpy as np
@@ -144,10 +143,6 @@ def _attack_stage(
 ) -> None:
     """One shard under one budget. Its state is saved on the way, and on any stop."""
     record, subject = folder.record(), experiment.subject
-    if subject.alone and record["signature"] and not _signed_alone(record):
-        with folder.lock():
-            _update_plan(experiment, folder, signature=examination.examine(subject)._asdict())
-            folder.witnesses.unlink(missing_ok=True)
     budget, places = record["budgets"][stage], experiment.places(number)
     earlier = folder.earlier_rows(number, stage, places)
     before = np.array([earlier[0][key].sum() if earlier else 0.0 for key in TIMES])
@@ -201,6 +196,13 @@ def _note_findings(experiment: Experiment, folder: RunFolder, columns: shard.Col
     asked = columns.pop("witness", None)
     random = bool(columns["unsteady"].any())
     with folder.lock():
+        record, subject = folder.record(), experiment.subject
+        random |= record["unsteady"]
+        changes: Record = {"unsteady": random}
+        was = record["signature"]
+        if was and (was["random"], was["alone"]) != (random, subject.alone):
+            changes["signature"] = examination.examine(subject, random)._asdict()
+            folder.witnesses.unlink(missing_ok=True)
         if asked is not None and not random:
             searched = asked.any((1, 2, 3))
             declined = columns["declined"] > 0
@@ -209,16 +211,10 @@ def _note_findings(experiment: Experiment, folder: RunFolder, columns: shard.Col
                 "declined": asked[searched & declined],
                 "answered": asked[searched & ~declined],
             }
-            witnesses.keep(experiment.subject, folder, by_outcome)
-        if random or experiment.subject.asked:
-            _update_plan(experiment, folder, unsteady=random or folder.record()["unsteady"])
-
-
-def _update_plan(experiment: Experiment, folder: RunFolder, **changes: Any) -> None:
-    record = folder.record()
-    asked = record["clean_queries"] + experiment.subject.take_asked()
-    if "summary" not in record:
-        write_json(folder.path / "plan.json", record | changes | {"clean_queries": asked})
+            witnesses.keep(subject, folder, by_outcome)
+        changes["clean_queries"] = record["clean_queries"] + subject.take_asked()
+        if record | changes != record and "summary" not in record:
+            write_json(folder.path / "plan.json", record | changes)
 
 
 def finish(experiment: Experiment, folder: RunFolder) -> bool:

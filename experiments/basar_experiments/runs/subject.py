@@ -1,6 +1,6 @@
 """A victim on a data set, as the runs ask it outside their searches."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -38,6 +38,22 @@ def inputs_for(data: Dataset, layout: str) -> Inputs:
     return Inputs(data.skeleton, frames, channels, data.prepared, layout, **about)
 
 
+def sketch(weights: Iterable[np.ndarray]) -> dict[str, Any]:
+    """A hash of weights that their order and their rounding leave nearly as it is.
+
+    Each array w adds w·c / ‖w‖ + log ‖w‖ to it, for two fixed waves c.
+    """
+    sums, count = np.zeros(2), 0
+    for array in weights:
+        values = np.nan_to_num(array.ravel().astype(float), posinf=0, neginf=0)
+        count += values.size
+        if norm := np.linalg.norm(values):
+            phases = np.arange(1, values.size + 1) ** 1.5
+            sums += np.array([values @ np.sin(phases), values @ np.cos(phases)]) / norm
+            sums += np.log(norm)
+    return {"count": count, "sums": sums.tolist()}
+
+
 @dataclass(eq=False)
 class Subject:
     """All runs on one victim share this, so that whatever is learnt of it is paid for once.
@@ -70,6 +86,13 @@ class Subject:
         return asked
 
     @property
+    def weights(self) -> dict[str, Any]:
+        """Their `sketch`, from before its first query: a buffer may count its calls."""
+        if "weights" not in self._known:
+            self._known["weights"] = sketch(self.loaded.weights())
+        return self._known["weights"]
+
+    @property
     def rows_per_call(self) -> int | None:
         return 1 if self.alone else self.chunk
 
@@ -95,6 +118,7 @@ class Subject:
         rivals: Labels | None = None,
     ) -> Answer:
         """Answers in NumPy, with scores if it has any. Margins are of `rivals` over `labels`."""
+        _ = self.weights
         access = self.access if access is None else access
         victim, count = self.loaded.function, len(motions)
         size = min(self.batch, len(self.data))  # always as many rows, so that it compiles once

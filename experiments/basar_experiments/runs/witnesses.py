@@ -1,10 +1,9 @@
-"""Tell whether a folder's victim is still the same, by its weights and by its search's own queries.
+"""Tell whether a folder's victim is still the same, by its signature and its search's own queries.
 
 A search presses against whatever stops it, such as a detector. So its queries show parts of a model
 that no probe made beforehand does.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,22 +16,6 @@ from basar_jax.victim.answers import NO_LABEL
 
 EACH = 8  # witnesses of each outcome
 RESULTS = 16  # stored results that stand in, where a folder has no witnesses
-
-
-def sketch(weights: Iterable[np.ndarray]) -> dict[str, Any]:
-    """A hash of weights that their order and their rounding leave nearly as it is.
-
-    Each array w adds w·c / ‖w‖ + log ‖w‖ to it, for two fixed waves c.
-    """
-    sums, count = np.zeros(2), 0
-    for array in weights:
-        values = np.nan_to_num(array.ravel().astype(float), posinf=0, neginf=0)
-        count += values.size
-        if norm := np.linalg.norm(values):
-            phases = np.arange(1, values.size + 1) ** 1.5
-            sums += np.array([values @ np.sin(phases), values @ np.cos(phases)]) / norm
-            sums += np.log(norm)
-    return {"count": count, "sums": sums.tolist()}
 
 
 def keep(subject: Subject, folder: RunFolder, by_outcome: dict[str, Motions]) -> None:
@@ -50,7 +33,14 @@ def keep(subject: Subject, folder: RunFolder, by_outcome: dict[str, Motions]) ->
 
 
 def still_same(subject: Subject, folder: RunFolder, record: Record) -> bool:
-    """Ask the victim again: its files may be the same, and what they load not."""
+    """Ask the victim again: its files may be the same, and what they load not.
+
+    It gets a second try, since its noise may be so rare that it was never seen to be random.
+    """
+    return any(_answers_hold(subject, folder, record) for _ in range(2))
+
+
+def _answers_hold(subject: Subject, folder: RunFolder, record: Record) -> bool:
     if record["signature"] and not still_answers(subject, Signature(**record["signature"])):
         return False
     with subject.blaming(sizes=True):

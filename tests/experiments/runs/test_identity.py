@@ -1,6 +1,7 @@
 """An unchanged model is never refused its folder, and a changed one never gets its old figures."""
 
 import hashlib
+import itertools
 import json
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ import pytest
 import basar_jax
 import toy
 from basar_experiments import Dataset, measure
-from basar_experiments.runs import examination, identity, runner, witnesses
+from basar_experiments.runs import examination, identity, runner, subject
 from basar_experiments.runs.description import describe
 from basar_experiments.runs.folder import RunFolder
 from basar_experiments.runs.in_memory import experiment_of
@@ -108,10 +109,10 @@ def test_a_pytorch_models_buffers_count_among_its_weights(torch):
 
 def test_the_sketch_of_weights_ignores_their_order_and_sees_two_swapped():
     a, b = np.random.default_rng(0).normal(size=(2, 1000))
-    first = witnesses.sketch([a, b])["sums"]
-    np.testing.assert_allclose(witnesses.sketch([b, a])["sums"], first)
+    first = subject.sketch([a, b])["sums"]
+    np.testing.assert_allclose(subject.sketch([b, a])["sums"], first)
     a[:2] = a[1], a[0]
-    assert np.abs(np.subtract(witnesses.sketch([a, b])["sums"], first)).max() > 1e-3
+    assert np.abs(np.subtract(subject.sketch([a, b])["sums"], first)).max() > 1e-3
 
 
 def test_a_detector_that_only_the_search_meets_is_missed_once_it_is_off(tmp_path):
@@ -195,6 +196,30 @@ def test_a_dependence_on_the_batch_that_only_the_results_show_is_mended_on_the_w
     answers = [model(x[None]).argmax() for x in results["adversarial"]]
     np.testing.assert_array_equal(answers, results["adversarial_label"])
     run(on_host(model), tmp_path, queries=100)
+
+
+def test_noise_that_only_the_search_finds_does_not_make_it_another_model(tmp_path):
+    rng, calls = np.random.default_rng(0), itertools.count()
+
+    def model(x):
+        flips = (rng.random(len(x)) < 0.2) & (next(calls) > toy.CALLS_BEFORE + 20)
+        return np.where(flips, rng.integers(6, size=len(x)), toy.scores(x).argmax(1))
+
+    assert run(on_host(model), tmp_path, queries=300)[1]["signature"]["random"]
+    for _ in range(5):
+        run(on_host(model), tmp_path, queries=300)
+
+
+def test_a_buffer_that_counts_its_calls_does_not_make_it_another_model(torch, tmp_path):
+    def model():
+        torch.manual_seed(0)
+        module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(toy.X[0].size, 6))
+        module.register_buffer("calls", torch.ones(()))
+        module.register_forward_pre_hook(lambda own, _: [own.calls.add_(1)].clear())
+        return module
+
+    run(model(), tmp_path)
+    assert "summary" in run(model(), tmp_path)[1]
 
 
 def test_a_declined_clean_clip_counts_as_zero_in_every_figure():

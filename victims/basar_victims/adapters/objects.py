@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
+from basar_jax.victim.asking import guarded
 from basar_jax.victim.model import Victim
 from basar_victims.adapters import source
 from basar_victims.adapters.host import from_function
@@ -65,8 +66,9 @@ def from_object(model: Any, inputs: Inputs) -> Loaded:
 
 
 def _constants(victim: Victim, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-    """The arrays that a traced victim computes with, wherever its code got them from."""
-    programs = [jax.make_jaxpr(lambda x: victim(x))(jax.ShapeDtypeStruct(shape, jnp.float32))]
+    """The real numbers that a traced victim computes with, wherever its code got them from."""
+    blank = jax.ShapeDtypeStruct(shape, jnp.float32)
+    programs = [guarded(jax.make_jaxpr(lambda x: victim(x)), blank)]
     while programs:
         program = programs.pop()
         values = list(program.consts)
@@ -74,7 +76,9 @@ def _constants(victim: Victim, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
             values += [given.val for given in step.invars if isinstance(given, Literal)]
             programs += [p for p in jax.tree.leaves(step.params) if hasattr(p, "consts")]
         for value in values:
-            if not jnp.issubdtype(jnp.result_type(value), jax.dtypes.prng_key):
+            if jnp.issubdtype(jax.typeof(value).dtype, jnp.floating) and not isinstance(
+                value, jax.Ref
+            ):
                 yield np.asarray(value)
 
 
