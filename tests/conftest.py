@@ -1,3 +1,4 @@
+import gc
 import importlib
 import importlib.metadata
 import importlib.util
@@ -52,7 +53,9 @@ def needs(module):
 @pytest.fixture(autouse=True, scope="module")
 def room_for_code():
     """Not all tests compile by way of a search, which would see to this."""
+    gc.unfreeze()
     make_room_for_code()
+    gc.freeze()  # or every collection would walk all that the earlier modules have compiled
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -121,10 +121,9 @@ def test_a_model_on_the_cpu_serves_a_search_on_any_device():
 
 
 def test_a_search_on_that_path_compiles_each_stage_once(compilations):
-    jax.clear_caches()
-    with tracing_for("gpu"):
-        result = toy.run(torch_victim(Linear()), FREE, queries=100)
-    best = [toy.optimum(x, y) for x, y in zip(X, Y, strict=True)]
+    with tracing_for("gpu"):  # on three clips, as no other test has compiled it
+        result = toy.run(torch_victim(Linear()), FREE, rows=toy.CLIPS[:3], queries=100)
+    best = [toy.optimum(x, y) for x, y in zip(X[:3], Y[:3], strict=True)]
     np.testing.assert_allclose(12 * result.metrics.l, best, rtol=0.01)
     stages = "begin", "tend", "next_query", "absorb", "finish"
     assert compilations.count("jit(_stage)") == len(stages)

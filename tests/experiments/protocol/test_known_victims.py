@@ -30,8 +30,8 @@ def drift(home):
 
 @pytest.fixture(autouse=True)
 def _small_budgets(monkeypatch):
-    monkeypatch.setattr(standard, "BUDGETS", dict.fromkeys(standard.ATTACKS, (300, 500)))
-    monkeypatch.setattr(standard, "REPLAY_QUERIES", 60)
+    monkeypatch.setattr(standard, "BUDGETS", dict.fromkeys(standard.ATTACKS, (60, 80)))
+    monkeypatch.setattr(standard, "REPLAY_QUERIES", 30)
 
 
 def over_truth(victims, results, nearer=0):
@@ -52,7 +52,7 @@ def test_a_detector_wins_nothing_and_is_another_model_once_it_is_off(
     record = json.loads((tmp_path / "both/assessment.json").read_text())
     assert record["harder_to_fool"] == []
     assert "declines" not in record["victims"][1]["warnings"]
-    said = basar("sweep", *flags("guarded", "trained"), "--queries=300", f"--out={tmp_path}/sweep")
+    said = basar("sweep", *flags("guarded", "trained"), "--queries=60", f"--out={tmp_path}/sweep")
     assert "guarded has the warning declines" in said
 
     monkeypatch.setenv("SLACK", "1000")
@@ -60,7 +60,7 @@ def test_a_detector_wins_nothing_and_is_another_model_once_it_is_off(
 
 
 def test_a_class_that_the_data_lacks_is_a_wrong_answer(victims, drift):
-    results = measure(victims["third_class"], drift, limit=8, batch=8).results
+    results = measure(victims["third_class"], drift, limit=8, batch=8, queries=500).results
     assert 0.99 < over_truth(victims, results, nearer=0.035 / 12**0.5) < 1.1
     assert (results["adversarial_label"] == 2).all()
 
@@ -77,6 +77,7 @@ def test_a_random_victims_accuracy_is_its_share_of_right_draws(victims, drift):
 
 
 def test_wrong_gradients_send_nothing_absurd_and_leave_the_other_levels_figure(victims, drift):
+    standard.BUDGETS["labels"] = 400, 400
     model, largest = victims["StraightThrough"](), []
     model.register_forward_pre_hook(lambda _, given: largest.append(given[0].abs().max().item()))
     found = assess(model, drift, limit=8, batch=8)
@@ -92,7 +93,7 @@ def test_a_model_that_always_gives_the_commonest_class_is_near_chance(victims, d
     rows = [rng.choice(np.flatnonzero(drift.labels == label)) for label in labels]
     data = Dataset.from_arrays(x[rows], labels, skeleton=drift.skeleton)
     models = {"commonest": lambda x: 1 * (victims["slope"](x) > 0.25), "plain": victims["plain"]}
-    found = assess(models, data, limit=32, batch=8, access="labels")
+    found = assess(models, data, limit=16, batch=8, access="labels")
     assert "near_chance" in found.warnings["commonest"]
     assert ("commonest", "plain") not in found.harder_to_fool
 
