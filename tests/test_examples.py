@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -50,9 +51,14 @@ def own_model(tmp_path_factory):
     return folder, others
 
 
-def test_the_commands_of_attack_your_own_model(own_model):
+def test_the_commands_of_attack_your_own_model(own_model, basar, monkeypatch):
     folder, commands = own_model
-    shell("\n".join(commands), folder)
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    for command in commands:
+        program, *arguments = shlex.split(command.replace("\\\n", " "))
+        assert program == "basar"
+        basar(*arguments)
     for run in ("own", "feeder", "gradients"):
         summary = json.loads((folder / "runs" / run / "run.json").read_text())["summary"]
         assert (summary["attacked"], summary["success_rate"], summary["on_manifold"]) == (8, 1, 1)

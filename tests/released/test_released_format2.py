@@ -11,8 +11,8 @@ import pytest
 from basar_experiments.report import attempts, charts, statistics
 from basar_experiments.report.runs import find_runs
 from basar_victims import load_model, read_model
+from conftest import drawing
 
-CHARTS = True
 GIVEN = "--data=data.npz", "--victim=model:model.safetensors"
 RUN = "attack", *GIVEN, "--queries=60"
 
@@ -82,6 +82,7 @@ def test_a_sweep_is_loaded_with_its_figures(basar):
     assert_keeps_its_figures(clips, "sweep/clips.csv")
 
 
+@drawing()
 def test_the_documented_analysis_reads_a_sweep():
     runs, unfinished = find_runs(Path("sweep"))
     (question,) = attempts.split_by(attempts.of_runs(runs), *attempts.QUESTION).values()

@@ -12,7 +12,7 @@ from basar_jax import CGBA, GMW, Arc, Boundary, HopSkipJump, Scores, Status, Whi
 from basar_jax.attacks.transfer import Transfer
 from basar_kinematics.platforms import platform, tracing_for
 
-# With each attack, how far above the linear victim's known optimum it may end at 300 queries.
+# With each attack, how far above the linear victim's known optimum it may end within its budget.
 METHODS = {
     "arc": (Arc(), 1.35),
     "arc-free": (Arc(project=False), 1.35),
@@ -29,8 +29,14 @@ X, Y = toy.X[toy.CLIPS], toy.Y[toy.CLIPS]
 every_attack = pytest.mark.parametrize("name", METHODS)
 
 
+def budget(name):
+    """Those that need thousands of queries to get far have a test of their own for that."""
+    return 80 if PROGRESS.get(name, (0,))[0] > 300 else 300
+
+
 def attack(name, **options):
     recorder = toy.Recorder()
+    options.setdefault("queries", budget(name))
     return toy.run(recorder.victim, METHODS[name][0], **options), recorder
 
 
@@ -99,7 +105,7 @@ def test_its_curve_falls_to_its_result(name):
     result, _ = plain(name)
     assert (result.curve[:, 1:] <= result.curve[:, :-1]).all()
     np.testing.assert_allclose(result.curve[:, -1], result.metrics.l, rtol=1e-5)
-    assert result.curve_queries[0, -1] == 300
+    assert result.curve_queries[0, -1] == budget(name)
 
 
 @every_attack
@@ -120,7 +126,7 @@ def test_results_are_valid_exactly_when_it_projects(name):
 def test_the_victim_sees_exactly_the_rows_charged_and_the_saved_array(name):
     result, recorder = plain(name)
     assert len(recorder.rows) == result.queries.sum()
-    assert result.queries.max() <= 300
+    assert result.queries.max() <= budget(name)
     assert np.isfinite(recorder.rows).all()
     for saved in result.adversarial:
         assert (recorder.rows == saved).all((1, 2, 3)).any()
@@ -130,7 +136,7 @@ def test_the_victim_sees_exactly_the_rows_charged_and_the_saved_array(name):
 def test_a_mixed_batch_gets_a_status_for_each_clip(name):
     pool = toy.X[toy.TRAIN], np.where(toy.Y[toy.TRAIN] == 4, 3, toy.Y[toy.TRAIN])  # no class 4
     result, _ = attack(
-        name, labels=np.array([0, 2, 2, 3]), target=np.array([5, 1, 2, 4]), starts=pool, queries=100
+        name, labels=np.array([0, 2, 2, 3]), target=np.array([5, 1, 2, 4]), starts=pool, queries=80
     )
     last = Status.FOOLED if "whitebox" in name else Status.NO_START  # gradients need no start
     assert result.status.tolist() == [
@@ -157,7 +163,7 @@ def test_a_clip_does_not_depend_on_its_neighbours_or_its_place(name):
 def test_frozen_entries_come_back_bit_for_bit(name):
     mask = np.ones(X.shape, bool)
     mask[0, 9:] = mask[1, :, 0] = mask[2, :, 8:12] = mask[3, 4:6, 13:15, 1] = False
-    result, recorder = attack(name, mask=mask, queries=100)
+    result, recorder = attack(name, mask=mask, queries=80)
     assert result.success.all()
     assert result.adversarial[~mask].tobytes() == X[~mask].tobytes()
     assert all(

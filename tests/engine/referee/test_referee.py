@@ -39,27 +39,27 @@ TRANSITIONS = [
     ({}, "n", {"phase": SEARCH, "queries": 1}),
     ({}, "yyyy", {"phase": CLEAN}),
     ({}, "yyyyy", {"phase": DONE, "status": Status.MISCLASSIFIED, "answer": 1}),
-    ({}, "ynn", {"phase": SEARCH, "unsteady": True, "clean_answer": 0}),
-    ({"unsteady": True}, "y" * 10, {"phase": CLEAN}),
-    ({"unsteady": True}, "y" * 11, {"status": Status.MISCLASSIFIED}),
+    ({}, "ynn", {"phase": SEARCH, "random": True, "clean_answer": 0}),
+    ({"random": True}, "y" * 10, {"phase": CLEAN}),
+    ({"random": True}, "y" * 11, {"status": Status.MISCLASSIFIED}),
     ({"phase": SEED}, "yyyyy", {"phase": SEARCH, "best": 2, "confirmed": 2, "checked": True}),
     ({"phase": SEED}, "n", {"phase": SEARCH, "best": INF}),
     ({"phase": SEED}, "x", {"phase": SEARCH, "best": INF}),
     ({"phase": SEARCH, "checked": True}, "y", {"best": 2, "confirmed": INF, "checked": False}),
     ({"phase": SEARCH}, "x", {"best": INF}),
     ({"phase": SEARCH, "best": 1}, "y", {"best": 1}),
-    ({"phase": SEARCH, "unsteady": True}, "yyyn", {"best": INF}),
-    ({"phase": SEARCH, "unsteady": True}, "yyyy", {"best": 2}),
+    ({"phase": SEARCH, "random": True}, "yyyn", {"best": INF}),
+    ({"phase": SEARCH, "random": True}, "yyyy", {"best": 2}),
     ({"phase": AUDIT}, "y", {"phase": SEARCH}),
-    ({"phase": AUDIT}, "n", {"phase": CONFIRM, "margin": 0, "unsteady": False}),
+    ({"phase": AUDIT}, "n", {"phase": CONFIRM, "margin": 0, "random": False}),
     ({"phase": CONFIRM}, "yyyyy", {"phase": SEARCH, "confirmed": 2, "rate": 1, "checked": True}),
     ({"phase": CONFIRM, "confirmed": 1}, "yyyyy", {"confirmed": 1}),
     ({"phase": CONFIRM}, "n", {"phase": CONFIRM, "margin": NO_MARGIN}),
     ({"phase": CONFIRM}, "xyyyyy", {"margin": NO_MARGIN, "confirmed": 2}),
-    ({"phase": CONFIRM, "unsteady": True, "margin": 2}, "nn", {"margin": 3, "confirmed": INF}),
-    ({"phase": CONFIRM, "unsteady": True, "margin": 2}, "n" + "y" * 14, {"rate": 14 / 15}),
-    ({"phase": CONFIRM, "unsteady": True, "margin": 2, "queries": 970}, "nn", {"margin": 6}),
-    ({"phase": CONFIRM, "unsteady": True, "margin": 13}, "nn", {"phase": SEARCH, "checked": True}),
+    ({"phase": CONFIRM, "random": True, "margin": 2}, "nn", {"margin": 3, "confirmed": INF}),
+    ({"phase": CONFIRM, "random": True, "margin": 2}, "n" + "y" * 14, {"rate": 14 / 15}),
+    ({"phase": CONFIRM, "random": True, "margin": 2, "queries": 970}, "nn", {"margin": 6}),
+    ({"phase": CONFIRM, "random": True, "margin": 13}, "nn", {"phase": SEARCH, "checked": True}),
     ({"phase": DONE}, "y", {"queries": 0, "best": INF}),
 ]
 
@@ -90,7 +90,7 @@ def test_only_what_rounding_cannot_explain_is_randomness(margin, answers, random
 @pytest.mark.parametrize(("queries", "best"), [(20, INF), (500, 2)])
 def test_randomness_that_shows_early_discards_the_best_motion(queries, best):
     now, again = referee.learn_randomness(RULES, ledger(phase=CONFIRM, queries=queries, best=2))
-    assert_fields(now, {"phase": SEARCH, "unsteady": True, "best": best})
+    assert_fields(now, {"phase": SEARCH, "random": True, "best": best})
     assert again == (best == INF)
 
 
@@ -101,7 +101,7 @@ SCHEDULE = [
     ({"queries": 868, "best": 2}, {"phase": CONFIRM, "margin": 0}),
     ({"queries": 900, "best": 2, "rehearsed": True}, {"phase": SEARCH}),
     ({"queries": 994, "best": 2, "rehearsed": True}, {"phase": CONFIRM}),
-    ({"queries": 868, "best": 2, "unsteady": True}, {"phase": CONFIRM, "margin": FIRST_WIDE}),
+    ({"queries": 868, "best": 2, "random": True}, {"phase": CONFIRM, "margin": FIRST_WIDE}),
     ({"queries": 994}, {"phase": DONE, "status": Status.NO_START}),
     ({"queries": 994, "best": 2, "checked": True}, {"phase": DONE, "status": Status.UNCONFIRMED}),
     ({"queries": 1000, "best": 2, "confirmed": 3}, {"phase": DONE, "status": Status.FOOLED}),

@@ -19,8 +19,8 @@ from basar_experiments.report.page import write_report
 from basar_experiments.report.runs import find_runs
 from basar_experiments.runs.folder import RunFolder
 from basar_experiments.runs.settings import Settings
+from conftest import drawing
 
-CHARTS = True
 DISTANCES = np.linspace(0.01, 0.12, 12)
 DOUBLED = {"distance": 2 * DISTANCES}
 
@@ -59,11 +59,10 @@ def write(real, tmp_path):
 
 
 @pytest.fixture
-def page(tmp_path, monkeypatch):
-    """The report's text. Its charts, which take most of the time, are not drawn."""
+def page(tmp_path):
+    """The report's text."""
 
     def text():
-        monkeypatch.setattr(charts.Chart, "image", lambda chart, kind: b"")
         html = write_report(tmp_path).read_text().partition("<script")[0]
         return " ".join(unescape(re.sub(r"<[^>]*>", " ", html)).split())
 
@@ -289,6 +288,7 @@ def test_every_output_gives_the_same_cautions(write, real, tmp_path, page, capfd
 
 
 @pytest.mark.parametrize(("kind", "start"), [("svg", b"<?xml"), ("pdf", b"%PDF")])
+@drawing()
 def test_a_chart_is_saved_as_a_file(real, tmp_path, kind, start):
     chart = charts.accuracy(attempts.by_victim(attempts.best(table_of(real))), "l2")
     chart.save(file := tmp_path / f"accuracy.{kind}")

@@ -17,7 +17,7 @@ from basar_experiments.protocol import merging, standard
 from basar_experiments.protocol.assessment import Assessment
 from basar_experiments.report import tables
 from basar_jax import host_victim
-from conftest import lacking
+from conftest import drawing, lacking
 
 # They read only the centroid's path, so the nearest change is a translation, which is valid. All
 # give the same clean scores; `weak` also heeds directions in which no test clip lies.
@@ -46,7 +46,6 @@ def linear(weights, slope=1, noise=0):
 strong, weak, sham = linear(STRONG), linear(WEAK), linear(WEAK, slope=0)
 noisy = linear(WEAK, noise=0.03)
 """
-CHARTS = True
 ODD_NAME = r"<b>$x_1$ & 100% \input{é中}"
 
 
@@ -258,7 +257,8 @@ def merged(done, alone, tmp_path_factory):
     (folder / "other/assessment.json").write_text(
         json.dumps(done[1] | {"protocol": done[1]["protocol"] | {"name": "standard-1"}})
     )
-    assert cli.main(["report", str(folder)]) == 0
+    with drawing():
+        assert cli.main(["report", str(folder)]) == 0
     return folder
 
 

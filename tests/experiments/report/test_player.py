@@ -16,8 +16,7 @@ from basar_experiments.report.page import TEMPLATES
 from basar_experiments.study.building import DESIGNS
 from basar_kinematics import Skeleton
 from basar_kinematics.upright import IMAGE_UP, find_up, standing
-
-CHARTS = True
+from conftest import drawing
 
 JOINT = toy.DATA.joints.index
 LEGS = [j for j, name in enumerate(toy.DATA.joints) if name[2:] in ("hip", "knee", "ankle", "toe")]
@@ -131,6 +130,7 @@ def test_the_frame_number_is_the_index_into_the_arrays(shown, page):
     assert page.inner_text("#counter") == "frame 50 of 0–399"
 
 
+@drawing()
 def test_long_names_stay_distinct_in_a_legend(page):
     stem = "stgcn_ntu60_xsub_joint_{}_finetuned_with_label_smoothing{}"
     names = [stem.format(*parts) for parts in (("lr0.1", ""), ("lr0.01", ""), ("lr0.1", " (2)"))]

@@ -10,8 +10,8 @@ from basar_experiments import cli
 from basar_experiments.analysis import estimates
 from basar_experiments.report import attempts, scenes, statistics, wording
 from basar_experiments.report.runs import find_runs
+from conftest import drawing
 
-CHARTS = True
 NASTY = [
     '</script><img src=x onerror="window.hacked=1">',
     "=cmd|' /C calc'!A0",
@@ -37,7 +37,8 @@ def sweep(files, tmp_path_factory):
         "--target=none",
         "--target=2",
     )
-    assert cli.main(["sweep", *flags, f"--out={folder}/s"]) == 0
+    with drawing():
+        assert cli.main(["sweep", *flags, f"--out={folder}/s"]) == 0
     return folder / "s"
 
 

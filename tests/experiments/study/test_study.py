@@ -11,8 +11,6 @@ import pytest
 
 from basar_experiments import cli
 
-CHARTS = True
-
 
 @pytest.fixture(scope="module")
 def study(files, tmp_path_factory):
