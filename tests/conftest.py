@@ -22,7 +22,6 @@ if importlib.metadata.version("jax").startswith("0.10."):
     os.environ.setdefault("XLA_FLAGS", quick)
 prepare_process()
 
-import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -30,10 +29,7 @@ import pytest
 import toy
 from basar_experiments import cli
 from basar_experiments.report.charts import Chart
-from basar_jax import Arc
-from basar_jax.runtime import driver, lanes
 from basar_jax.runtime.memory import make_room_for_code
-from basar_kinematics.platforms import on_cpu
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -53,26 +49,6 @@ def needs(module):
     if importlib.util.find_spec(module) is None:
         lacking(module)
     return importlib.import_module(module)
-
-
-@pytest.fixture(autouse=True, scope="session")
-def optimised_where_it_pays():
-    """Most of the suite's steps are `arc`'s on four toy clips, so that one engine is optimised."""
-    quick = lanes._compiled()
-    optimised = eqx.filter_jit(lanes._stage, compiler_options=lanes.COMPILER_OPTIONS["cpu"])
-
-    def compiled(stage, mesh, shared, batched):
-        usual = type(shared[0].method) is Arc and shared[0].threat.distance == "l2" and on_cpu()
-        small = (
-            stage in (driver.propose, driver.absorb)
-            and shared[0].starts.motions.shape[1:] == toy.X.shape[1:]
-        )
-        pays = usual and small and len(jax.tree.leaves(batched)[0]) == len(toy.CLIPS)
-        return (optimised if pays else quick)(stage, mesh, shared, batched)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lanes, "_compiled", lambda: compiled)
-        yield
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -6,9 +6,11 @@ import runpy
 import numpy as np
 import pytest
 
+import toy
 from basar_experiments import Dataset, assess, measure
-from basar_experiments.data import read_dataset
+from basar_experiments.data import read_dataset, write_npz
 from basar_experiments.protocol import standard
+from basar_experiments.runs import selection
 from conftest import needs
 
 
@@ -24,8 +26,17 @@ def victims(home):
 
 
 @pytest.fixture(scope="module")
-def drift(home):
-    return read_dataset(home / "drift.npz")
+def drift_file(home, tmp_path_factory):
+    """With as many training clips as the toy problem has, so that the two share compiled code."""
+    data, file = read_dataset(home / "drift.npz"), tmp_path_factory.mktemp("drift") / "drift.npz"
+    surplus = selection.shuffled(data, data.training_rows, 0)[toy.TRAIN.sum() :]
+    write_npz(file, data.without(dict.fromkeys(surplus.tolist(), "")))
+    return file
+
+
+@pytest.fixture(scope="module")
+def drift(drift_file):
+    return read_dataset(drift_file)
 
 
 @pytest.fixture(autouse=True)
@@ -41,11 +52,11 @@ def over_truth(victims, results, nearer=0):
 
 
 def test_a_detector_wins_nothing_and_is_another_model_once_it_is_off(
-    basar, home, tmp_path, monkeypatch
+    basar, home, drift_file, tmp_path, monkeypatch
 ):
     def flags(*names):
         chosen = (f"--victim=host:{home}/victims.py:{name}" for name in names)
-        return f"--data={home}/drift.npz", *chosen, "--reject=2", "--limit=8", "--batch=8"
+        return f"--data={drift_file}", *chosen, "--reject=2", "--limit=8", "--batch=4"
 
     both = "assess", *flags("guarded", "trained"), "--access=labels", f"--out={tmp_path}/both"
     assert "guarded has the warning declines" in basar(*both)
@@ -60,13 +71,13 @@ def test_a_detector_wins_nothing_and_is_another_model_once_it_is_off(
 
 
 def test_a_class_that_the_data_lacks_is_a_wrong_answer(victims, drift):
-    results = measure(victims["third_class"], drift, limit=8, batch=8, queries=500).results
+    results = measure(victims["third_class"], drift, limit=8, batch=4, queries=500).results
     assert 0.99 < over_truth(victims, results, nearer=0.035 / 12**0.5) < 1.1
     assert (results["adversarial_label"] == 2).all()
 
 
 def test_a_random_victims_accuracy_is_its_share_of_right_draws(victims, drift):
-    found = assess(victims["noisy"], drift, limit=16, batch=8, access="labels")
+    found = assess(victims["noisy"], drift, limit=16, batch=4, access="labels")
     results = found.results()
     draws = [victims["noisy"](results["original"]).argmax(1) for _ in range(500)]
     share = np.mean(np.array(draws) == results["label"])
@@ -80,7 +91,7 @@ def test_wrong_gradients_send_nothing_absurd_and_leave_the_other_levels_figure(v
     standard.BUDGETS["labels"] = 400, 400
     model, largest = victims["StraightThrough"](), []
     model.register_forward_pre_hook(lambda _, given: largest.append(given[0].abs().max().item()))
-    found = assess(model, drift, limit=8, batch=8)
+    found = assess(model, drift, limit=8, batch=4)
     assert "masked_gradients" in found.warnings["StraightThrough"]
     assert 0.99 < over_truth(victims, found.results()) < 1.1
     assert np.max(largest) < 30 * np.abs(drift.take(np.arange(len(drift))).positions).max()
@@ -88,12 +99,14 @@ def test_wrong_gradients_send_nothing_absurd_and_leave_the_other_levels_figure(v
 
 def test_a_model_that_always_gives_the_commonest_class_is_near_chance(victims, drift):
     x = drift.take(np.arange(len(drift))).positions
-    labels = np.repeat([0, 1], [360, 40])
+    labels = np.repeat([0, 1, 0, 1], [360, 40, 32, 4])
     rng = np.random.default_rng(0)
     rows = [rng.choice(np.flatnonzero(drift.labels == label)) for label in labels]
-    data = Dataset.from_arrays(x[rows], labels, skeleton=drift.skeleton)
+    data = Dataset.from_arrays(
+        x[rows], labels, skeleton=drift.skeleton, split=np.repeat(["test", "train"], [400, 36])
+    )
     models = {"commonest": lambda x: 1 * (victims["slope"](x) > 0.25), "plain": victims["plain"]}
-    found = assess(models, data, limit=16, batch=8, access="labels")
+    found = assess(models, data, limit=16, batch=4, access="labels")
     assert "near_chance" in found.warnings["commonest"]
     assert ("commonest", "plain") not in found.harder_to_fool
 

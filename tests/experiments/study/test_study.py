@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from basar_experiments import cli
+from conftest import drawing
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +110,8 @@ def test_scripted_answers_come_back_as_the_right_rates(basar, study, browser, tm
     shutil.copy(tmp_path / "naturalness0.json", tmp_path / "sent again.json")
     (tmp_path / "cut.json").write_text(json.dumps(whole | {"participant": "x", "choices": [0]}))
     (tmp_path / "other.json").write_text(json.dumps(whole | {"study": "another"}))
-    said = basar("study", "score", study, f"--answers={tmp_path}")
+    with drawing():
+        said = basar("study", "score", study, f"--answers={tmp_path}")
     for named in (
         "sent again.json: a duplicate of naturalness0.json",
         "cut.json: partial",
