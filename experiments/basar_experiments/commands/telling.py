@@ -63,8 +63,8 @@ def show_verdict(question: Question) -> None:
         terminal.say("Clips stopped at the smallest radius, so smaller distances are only bounds.")
     for sentence in wording.headline(question):
         terminal.say(f"Verdict: {sentence}")
-    for sentence in wording.reasons(question):
-        terminal.say(sentence)
+    for pair in question.comparisons:
+        terminal.say(pair.sentence)
 
 
 def _rows(run: Run) -> Iterator[tuple[str, object]]:

@@ -75,9 +75,10 @@ def headline(question: Question) -> list[str]:
 
 
 def reasons(question: Question) -> list[str]:
-    """What each win costs, and why there is no other."""
+    """What each win costs, and why there is no other. Of many pairs, only the wins with a cost."""
     pairs = question.comparisons
-    return [pair.sentence for pair in pairs] if len(pairs) <= FEW_PAIRS else []
+    costly = [pair for pair in pairs if pair.harder and pair.accuracies[0] < pair.accuracies[1]]
+    return [pair.sentence for pair in (pairs if len(pairs) <= FEW_PAIRS else costly)]
 
 
 def warnings(question: Question) -> dict[str, str]:
