@@ -62,7 +62,7 @@ def fields_of(kind: type) -> dict[str, Field]:
 
 def checked(name: str, field: Field, value: Any) -> Any:
     """A flag's text, or a keyword's value, as the field's type. None gives its default."""
-    if value is None:
+    if value is None or (field.kind is str and not field.many and value == ""):
         return field.default
     try:
         if not field.many:

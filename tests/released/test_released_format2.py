@@ -54,6 +54,9 @@ def test_a_finished_run_is_loaded_with_its_figures(basar):
     said = basar(*RUN, "--radius=0.01", "--out=run")
     assert "Loaded" in said
     assert "66.7%" in said
+    assert all(
+        "began under format 2" in text for text in (said, Path("run/report.html").read_text())
+    )
     assert contents("run") == stored
     for name, rows in tables.items():
         assert_keeps_its_figures(rows, f"run/{name}")

@@ -9,7 +9,7 @@ import jax
 from absl import flags
 
 from basar_experiments.commands import field_flags
-from basar_experiments.fields import Field, fields_of
+from basar_experiments.fields import Field, checked, fields_of
 from basar_experiments.runs.attack_settings import find_attack, needs_target, takes_surrogate
 from basar_experiments.runs.folder import RunFolder
 from basar_experiments.runs.settings import OPTIONS, SETTINGS, Options, Settings
@@ -71,9 +71,9 @@ def cells(values: flags.FlagValues, settings: Mapping[str, Field] = SETTINGS) ->
         if not takes_surrogate(kind):
             cell.pop("surrogate", None)
         with field_flags.as_flag_errors():
-            checked = Settings.of(**cell)
-        if checked.target is not None or not needs_target(kind):
-            found.append(checked)
+            own = Settings.of(**cell)
+        if own.target is not None or not needs_target(kind):
+            found.append(own)
     return list(dict.fromkeys(found))
 
 
@@ -114,12 +114,12 @@ def with_batch(
     return [replace(cell, batch=batch) for cell in cells]
 
 
-def shared(cells: Sequence[Settings]) -> dict[str, Any]:
+def shared(values: flags.FlagValues, cell: Settings) -> dict[str, Any]:
     """The settings that every cell of a sweep has in common, with the built-in attacks' flags."""
-    common = {name: getattr(cells[0], name) for name, f in SETTINGS.items() if not f.repeats}
-    own = {name: None for kind in ATTACKS.values() for name in fields_of(kind)}
-    own |= {name: field.default for name, field in fields_of(Attack).items()}
-    return common | own | {name: value for cell in cells for name, value in cell.own if name in own}
+    common = {name: getattr(cell, name) for name, field in SETTINGS.items() if not field.repeats}
+    own = {name: f for kind in ATTACKS.values() for name, f in fields_of(kind).items()}
+    own = {name: field._replace(default=None) for name, field in own.items()} | fields_of(Attack)
+    return common | {name: checked(name, field, values[name].value) for name, field in own.items()}
 
 
 def options(values: flags.FlagValues) -> Options:

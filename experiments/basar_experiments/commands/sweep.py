@@ -53,7 +53,7 @@ def main(values: flags.FlagValues) -> int:
     if values.dry_run:
         _list(cells)
         return 0
-    sweep_folder.claim(out, run_flags.shared(settings), names)
+    sweep_folder.claim(out, run_flags.shared(values, settings[0]), names)
     if values.ray:
         with cluster.workers(values.ray, "sweep") as run:
             errors = run(cells, options)

@@ -10,7 +10,7 @@ from basar_experiments.messages import terminal
 from basar_experiments.report import wording
 from basar_experiments.report.runs import named
 from basar_experiments.runs.finished import Run
-from basar_experiments.runs.folder import FORMAT_VERSION, RunFolder
+from basar_experiments.runs.folder import RunFolder
 from basar_experiments.runs.summary import METRICS, show, summarise
 
 
@@ -26,11 +26,6 @@ def show_clean(record: dict[str, Any], prefix: str = "") -> None:
         terminal.warn(
             f"{prefix}the victim's answers change between identical calls, so results are put to a "
             "vote"
-        )
-    if record["began"] < FORMAT_VERSION:
-        terminal.warn(
-            f"{prefix}this run began under format {record['began']}, and is not compared with new "
-            "ones. Its distances are too large if the victim has classes that the data lacks"
         )
 
 
@@ -59,6 +54,8 @@ def show_question(question: Question) -> None:
 def show_verdict(question: Question) -> None:
     for code, text in wording.warnings(question).items():
         terminal.warn(f"{code}: {text}")
+    for sentence in wording.outdated(question):
+        terminal.warn(sentence)
     if question.table["stop"].any():
         terminal.say("Clips stopped at the smallest radius, so smaller distances are only bounds.")
     for sentence in wording.headline(question):

@@ -9,6 +9,7 @@ from basar_experiments.analysis.attempts import Attempts, grouped
 from basar_experiments.analysis.cautions import WARNINGS
 from basar_experiments.analysis.estimates import BODY_SHARES, Estimate
 from basar_experiments.analysis.question import Question, Standing
+from basar_experiments.runs.folder import FORMAT_VERSION
 from basar_experiments.runs.summary import show
 
 MEANINGS = {
@@ -93,6 +94,15 @@ def warnings(question: Question) -> dict[str, str]:
         if who:
             found[code] = f"{'; '.join(who)}. {meaning}"
     return found
+
+
+def outdated(question: Question) -> list[str]:
+    if (began := question.run.record["began"]) == FORMAT_VERSION:
+        return []
+    return [
+        f"These runs began under format {began}, and are not compared with new ones. Their "
+        "distances are too large if a victim has classes that the data lacks."
+    ]
 
 
 def left_out(question: Question) -> list[str]:

@@ -1,6 +1,5 @@
 """A run's settings. Their flags, their checks and the run's identity all follow from the fields."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -144,7 +143,7 @@ class Options:
     chunk: int | None = setting(
         None, "way", "Rows per call of the victim. By default, what suits the device.", low=1
     )
-    python: str = setting(sys.executable, "way", "The interpreter of a process: victim.")
+    python: str | None = setting(None, "way", "The interpreter of a process: victim.")
     timeout: float = setting(
         Inputs.timeout, "way", "Seconds that a process: victim may take to answer.", above=0
     )

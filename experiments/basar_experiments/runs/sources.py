@@ -1,5 +1,6 @@
 """Turn the names in a run's settings into objects: the data, the victim and the limits."""
 
+import sys
 from dataclasses import replace
 from functools import lru_cache
 
@@ -21,7 +22,8 @@ _dataset = lru_cache(maxsize=1)(read_dataset)
 def _subject(
     flag: str, text: str, data: Dataset, layout: str, batch: int, options: Options
 ) -> Subject:
-    inputs = replace(inputs_for(data, layout), python=options.python, timeout=options.timeout)
+    python = options.python or sys.executable
+    inputs = replace(inputs_for(data, layout), python=python, timeout=options.timeout)
     with naming(named := f"--{flag}={text}"):
         return Subject(load_victim(text, inputs), data, named, layout, batch, options.chunk)
 

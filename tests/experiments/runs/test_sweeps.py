@@ -136,6 +136,13 @@ def test_a_sweep_runs_the_product_and_a_failing_cell_stops_no_other(
     basar("sweep", *flags, "--limit=2", error="--limit was None, now 2")
 
 
+def test_a_sweep_keeps_a_flag_that_none_of_its_first_attacks_heeded(basar, files, tmp_path):
+    flags = "sweep", *files.flags(), "--limit=4", "--attack=boundary", f"--out={tmp_path}"
+    basar(*flags, "--noproject", "--shard=")
+    basar(*flags, "--noproject", "--attack=arc")
+    basar(*flags, "--attack=arc", error="--project was False, now True")
+
+
 @pytest.mark.parametrize(
     "shares", [("0/2", "1/2"), ("0/1", "0/1")], ids=["job array", "same command"]
 )
