@@ -112,6 +112,11 @@ def up_to(table: Attempts, access: str) -> Attempts:
     return take(table, np.isin(table["access"], levels_up_to(access)))
 
 
+def without_replays(table: Attempts) -> Attempts:
+    """The victims' own searches."""
+    return take(table, table["access"] != REPLAY)
+
+
 def on_equal_terms(table: Attempts) -> Iterator[Attempts]:
     """Groups of victims, each with only the rows that all of the group have.
 
@@ -146,7 +151,12 @@ def nearest(table: Attempts, cases: Attempts) -> np.ndarray:
     """
     own = best(table)
     distances = np.where(own["distance"] == 0, 0, np.maximum(own["distance"], own["stop"]))
-    found = dict(zip(keys(own, *CASE), distances, strict=True))
+    return in_cases(distances, own, cases)
+
+
+def in_cases(values: np.ndarray, table: Attempts, cases: Attempts) -> np.ndarray:
+    """Of `values`, one for each row of `table`, those of these cases. A missing case gets NaN."""
+    found = dict(zip(keys(table, *CASE), values, strict=True))
     return np.array([found.get(case, np.nan) for case in keys(cases, *CASE)], float)
 
 

@@ -48,7 +48,7 @@ WARNINGS = {
 def cautions(rows: Attempts) -> dict[str, str]:
     """The evidence for each of the `WARNINGS` that applies to one victim's rows."""
     best = attempts.best(rows)
-    falling = still_falling(attempts.best(attempts.take(rows, rows["access"] != REPLAY)))
+    falling = still_falling(attempts.best(attempts.without_replays(rows)))
     unresolved = np.isnan(best["distance"])
     joints = not_covered(rows)
     found = {

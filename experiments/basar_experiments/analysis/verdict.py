@@ -108,7 +108,7 @@ def _claim(ours: Attempts, theirs: Attempts, doubts: Mapping[str, str], alpha: f
         leads = np.nan_to_num((a - b) / (a + b))  # a failed search is a tie, as are two zeros
     leads[(a == 0) & np.isnan(b)] = -1
     # A search that has not converged may yet end as near as the rival's.
-    unsettled = cautions.still_falling(attempts.best(attempts.take(ours, ours["access"] != REPLAY)))
+    unsettled = cautions.still_falling(attempts.best(attempts.without_replays(ours)))
     settled = estimates.by_clip(np.where(unsettled, np.minimum(leads, 0), leads), best["names"])
     accuracies = estimates.accuracy(best).mean, estimates.accuracy(rival).mean
     lead = estimates.student(settled, alpha)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from basar_experiments.analysis import attempts, estimates
-from basar_experiments.analysis.attempts import REPLAY, Attempts
+from basar_experiments.analysis.attempts import Attempts
 from basar_experiments.analysis.question import Question, Standing
 from basar_experiments.report import charts
 from basar_experiments.report.charts import Chart
@@ -42,17 +42,13 @@ def of_victim(question: Question, victim: Standing) -> dict[str, Chart]:
         shifts = attempts.gather(question.runs, fooled, "shift_by_joint")
         means = np.nansum(shifts, 0) / np.maximum(np.isfinite(shifts).sum(0), 1)
         drawn["joints"] = charts.joints(means, columns["joints"])
-    if profile := _profile(question.runs, _own(victim)):
+    if profile := _profile(question.runs, attempts.without_replays(victim.rows)):
         drawn["profile"] = charts.profile(*profile, columns["joints"])
     return drawn
 
 
 def _median(best: Attempts) -> float:
     return estimates.quantile(best)[0]
-
-
-def _own(victim: Standing) -> Attempts:
-    return attempts.take(victim.rows, victim.rows["access"] != REPLAY)
 
 
 def _profile(runs: Sequence[Run], rows: Attempts) -> list[np.ndarray]:
@@ -67,7 +63,7 @@ def _curves(question: Question) -> dict[tuple[str, str], tuple[np.ndarray, np.nd
     """The geometric mean of the fooled clips' curves, for each victim, attack and budget."""
     curves = {}
     for victim in question.ranked:
-        rows = _own(victim)
+        rows = attempts.without_replays(victim.rows)
         searches = attempts.split_by(attempts.take(rows, rows["success"]), "attack", "budget")
         several = len(searches) > len({attack for attack, _ in searches})
         for (attack, budget), own in searches.items():

@@ -130,8 +130,7 @@ def clip_rows(question: Question, victim: Standing, access: str | None) -> Itera
 
     def at(level: str) -> np.ndarray:
         own = victim.best(level) if level in victim.levels else attempts.take(best, [])
-        found = dict(zip(attempts.keys(own, *attempts.CASE), own["distance"], strict=True))
-        return np.array([found.get(case, np.nan) for case in attempts.keys(best, *attempts.CASE)])
+        return attempts.in_cases(own["distance"], own, best)
 
     measures = "distance", "body_size", "max_shift", "foot_slide", "converged", "rate"
     columns = {
